@@ -1,0 +1,118 @@
+// Package capabilities issues and verifies Toolgate's capabilities. A capability
+// is a signed statement that one holder may run one tool, with these arguments
+// and this much authority, once.
+package capabilities
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+)
+
+const (
+	// Type is the typ header of a capability, which no other token has.
+	Type = "toolgate-capability+jwt"
+	// Lifetime is how long the host's capabilities last.
+	Lifetime = 2 * time.Minute
+)
+
+// A Binding is everything that a capability is tied to. The verifier works it
+// out for itself, and each part must equal the capability's.
+type Binding struct {
+	Issuer   string `json:"iss"`
+	Audience string `json:"aud"`
+	// User is who the call is made for.
+	User  string `json:"sub"`
+	Actor Actor  `json:"act"`
+	Tool  string `json:"tool"`
+	Scope string `json:"scope,omitempty"`
+	// Resources are Cedar entity ids, such as Domain::"corp.example".
+	Resources []string `json:"resources"`
+	// Arguments, Module and Policy are digests.
+	Arguments string `json:"arguments"`
+	Module    string `json:"module"`
+	Policy    string `json:"policy"`
+	Holder    Holder `json:"cnf"`
+}
+
+// An Actor is the agent that acts for the user (RFC 8693).
+type Actor struct {
+	Agent string `json:"sub"`
+}
+
+// A Holder is the key of whoever may spend a capability (RFC 9449).
+type Holder struct {
+	Thumbprint string `json:"jkt"`
+}
+
+// Claims is the content of a capability.
+type Claims struct {
+	Binding
+	ID string `json:"jti"`
+	// NotBefore and Expires are in seconds since 1970.
+	NotBefore int64 `json:"nbf"`
+	Expires   int64 `json:"exp"`
+	// Correlation ties the call's ledger records together.
+	Correlation string `json:"correlation_id"`
+	// Outcome is what policy decided, and Reasons the rules that restricted the call.
+	Outcome string   `json:"outcome"`
+	Reasons []Reason `json:"reasons,omitempty"`
+	// Approvals are spent together with the capability.
+	Approvals []string `json:"approvals,omitempty"`
+	Grants    Grants   `json:"grants"`
+}
+
+// A Reason is a policy rule's id and text.
+type Reason struct {
+	ID   string `json:"id"`
+	Text string `json:"text,omitempty"`
+}
+
+// Grants is all the authority of one call, with its templates filled in.
+type Grants struct {
+	HTTP []HTTPGrant `json:"http,omitempty"`
+}
+
+// An HTTPGrant allows requests. The first that matches method and URL decides.
+type HTTPGrant struct {
+	// URL is exact, but for * as a whole segment or first host label, and a final /**.
+	URL     string     `json:"url"`
+	Methods []string   `json:"methods"`
+	Secret  *SecretUse `json:"secret,omitempty"`
+	// Fields, unless nil, lists every field that the query and the body may have.
+	Fields map[string]Field `json:"fields,omitzero"`
+	// Max bounds the requests under this grant, and MaxWrites those of them that write.
+	Max       int `json:"max"`
+	MaxWrites int `json:"max_writes"`
+	// Read says that these requests only read, whatever their method.
+	Read bool `json:"read,omitzero"`
+	// Private lets the host name resolve to a private address.
+	Private bool `json:"private,omitzero"`
+	// Inbox delivers requests to the workspace's inbox, and not to the network.
+	Inbox bool `json:"inbox,omitzero"`
+}
+
+// A SecretUse names a secret, never its value, and one place for it in a request.
+type SecretUse struct {
+	Name string `json:"name"`
+	// Header is set to Prefix, the secret and Suffix.
+	Header string `json:"header,omitempty"`
+	Prefix string `json:"prefix,omitempty"`
+	Suffix string `json:"suffix,omitempty"`
+	Query  string `json:"query,omitempty"`
+	// Basic is the user name that has the secret as its password.
+	Basic *string `json:"basic,omitempty"`
+}
+
+// A Field may hold anything, or must hold Value. With neither, it must be absent.
+type Field struct {
+	Any   bool            `json:"any,omitzero"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// Digest returns the form that arguments, modules and policies have in a Binding.
+func Digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
