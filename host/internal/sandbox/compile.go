@@ -1,0 +1,52 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/experimental"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
+)
+
+func (s *Sandbox) compile(digest string, source func() ([]byte, error)) (wazero.CompiledModule, error) {
+	module, err := source()
+	if err != nil {
+		return nil, err
+	}
+	if capabilities.Digest(module) != digest {
+		return nil, errors.New("its module changed after it was loaded; restart the host")
+	}
+	rewritten, err := rewrite.Module(module)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.validate(digest, module); err != nil {
+		return nil, err
+	}
+	ctx := experimental.WithCompilationWorkers(s.lifetime, runtime.GOMAXPROCS(0))
+	return s.runtime.CompileModule(ctx, rewritten)
+}
+
+// validate checks the module as its author wrote it, since invalid code might
+// become valid among the rewrite's additions. An empty file in the cache
+// remembers that a digest passed.
+func (s *Sandbox) validate(digest string, module []byte) error {
+	marker := filepath.Join(s.cacheDir, "valid-"+strings.TrimPrefix(digest, "sha256:"))
+	if _, err := os.Stat(marker); err == nil && s.cacheDir != "" {
+		return nil
+	}
+	ctx := context.Background()
+	validator := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter().WithDebugInfoEnabled(false))
+	_, err := validator.CompileModule(ctx, module)
+	if err := errors.Join(err, validator.Close(ctx)); err != nil || s.cacheDir == "" {
+		return err
+	}
+	return os.WriteFile(marker, nil, 0o600)
+}

@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// failureHeader tells a guest why a request has status 0. The ABI has no other
+// way to report an error that the guest can handle.
+const failureHeader = "toolgate-error"
+
+// maxRequestHead bounds the URL and headers of a guest's request.
+const maxRequestHead = 64 << 10
+
+var le = binary.LittleEndian
+
+var extismFunctions = []hostFunction{
+	{"alloc", "I:I", func(in *instance, s []uint64) { s[0] = must(in.kernel.allocate(s[0], in.room())) }},
+	{"free", "I:", func(in *instance, s []uint64) { in.kernel.free(s[0]) }},
+	{"length", "I:I", (*instance).blockLength},
+	{"length_unsafe", "I:I", (*instance).blockLength},
+	{"reset", ":", func(in *instance, _ []uint64) { in.kernel = in.kernel.emptied() }},
+	{"memory_bytes", ":I", func(in *instance, s []uint64) { s[0] = uint64(in.kernel.size()) }},
+
+	{"load_u8", "I:i", func(in *instance, s []uint64) { s[0] = uint64(in.shared(s[0], 1)[0]) }},
+	{"load_u64", "I:I", func(in *instance, s []uint64) { s[0] = le.Uint64(in.shared(s[0], 8)) }},
+	{"store_u8", "Ii:", func(in *instance, s []uint64) { in.shared(s[0], 1)[0] = byte(s[1]) }},
+	{"store_u64", "II:", func(in *instance, s []uint64) { le.PutUint64(in.shared(s[0], 8), s[1]) }},
+
+	{"input_set", "II:", func(in *instance, s []uint64) { in.kernel.inputAt, in.kernel.inputLength = s[0], s[1] }},
+	{"input_offset", ":I", func(in *instance, s []uint64) { s[0] = in.kernel.inputAt }},
+	{"input_length", ":I", func(in *instance, s []uint64) { s[0] = in.kernel.inputLength }},
+	{"input_load_u8", "I:i", func(in *instance, s []uint64) { s[0] = uint64(in.shared(in.kernel.inputAt+s[0], 1)[0]) }},
+	{"input_load_u64", "I:I", func(in *instance, s []uint64) { s[0] = le.Uint64(in.shared(in.kernel.inputAt+s[0], 8)) }},
+	{"output_set", "II:", func(in *instance, s []uint64) { in.kernel.outputAt, in.kernel.outputLength = s[0], s[1] }},
+	{"output_offset", ":I", func(in *instance, s []uint64) { s[0] = in.kernel.outputAt }},
+	{"output_length", ":I", func(in *instance, s []uint64) { s[0] = in.kernel.outputLength }},
+	{"error_set", "I:", func(in *instance, s []uint64) { in.kernel.errorHandle = s[0] }},
+	{"error_get", ":I", func(in *instance, s []uint64) { s[0] = in.kernel.errorHandle }},
+
+	{"config_get", "I:I", func(in *instance, s []uint64) {
+		s[0] = in.share([]byte(in.program.Config[string(in.kernel.block(s[0]))]))
+	}},
+	{"var_get", "I:I", func(in *instance, s []uint64) {
+		s[0] = in.share([]byte(in.variables.values[string(in.consume(s[0]))]))
+	}},
+	{"var_set", "II:", func(in *instance, s []uint64) {
+		value, name := in.consume(s[1]), in.consume(s[0])
+		if err := in.variables.set(string(name), string(value), in.room()); err != nil {
+			panic(err)
+		}
+	}},
+
+	{"http_request", "II:I", (*instance).httpRequest},
+	{"http_status_code", ":i", func(in *instance, s []uint64) { s[0] = uint64(in.response.Status) }},
+	{"http_headers", ":I", func(in *instance, s []uint64) {
+		s[0] = in.share(must(json.Marshal(in.response.Headers, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))))
+	}},
+
+	{"get_log_level", ":i", func(_ *instance, s []uint64) { s[0] = 2 }}, // info
+	{"log_trace", "I:", logAt(slog.LevelDebug)},
+	{"log_debug", "I:", logAt(slog.LevelDebug)},
+	{"log_info", "I:", logAt(slog.LevelInfo)},
+	{"log_warn", "I:", logAt(slog.LevelWarn)},
+	{"log_error", "I:", logAt(slog.LevelError)},
+}
+
+func (in *instance) blockLength(s []uint64) { s[0] = uint64(len(in.kernel.block(s[0]))) }
+
+func (in *instance) shared(address, length uint64) []byte {
+	return must(span(in.kernel.space, address, length))
+}
+
+func (in *instance) share(content []byte) uint64 { return must(in.kernel.store(content, in.room())) }
+
+// consume returns a copy of a block that the guest hands over, and frees it.
+func (in *instance) consume(handle uint64) []byte {
+	defer in.kernel.free(handle)
+	return bytes.Clone(in.kernel.block(handle))
+}
+
+func logAt(level slog.Level) func(*instance, []uint64) {
+	return func(in *instance, s []uint64) {
+		if text := in.withinLogLimit(in.kernel.block(s[0])); len(text) > 0 && in.effects != nil {
+			in.effects.Log(level, string(text))
+		}
+		in.kernel.free(s[0])
+	}
+}
+
+func (in *instance) httpRequest(s []uint64) {
+	if in.effects == nil {
+		panic(errors.New("it made an HTTP request while starting, when it has no authority"))
+	}
+	head := in.consume(s[0])
+	if len(head) > maxRequestHead {
+		in.stop(errorf(OverLimit, "a request's URL and headers are over %d bytes", maxRequestHead))
+	}
+	request := Request{Body: in.consume(s[1])}
+	if err := json.Unmarshal(head, &request); err != nil {
+		panic(fmt.Errorf("its HTTP request is malformed: %w", err))
+	}
+	response, err := in.effects.HTTP(in.ctx, request)
+	if err != nil {
+		in.stop(err)
+	}
+	in.stopIfDue()
+	if response.Failure != "" {
+		response = Response{Headers: map[string]string{failureHeader: response.Failure}}
+	}
+	s[0] = in.share(response.Body)
+	in.response = Response{Status: response.Status, Headers: response.Headers}
+}

@@ -1,0 +1,63 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tetratelabs/wazero"
+	"github.com/tetratelabs/wazero/api"
+
+	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
+)
+
+// A hostFunction is one import. Its signature is the parameters, a colon and
+// the results, with i for an i32 and I for an i64.
+type hostFunction struct {
+	name, signature string
+	run             func(in *instance, stack []uint64)
+}
+
+func offerImports(ctx context.Context, runtime wazero.Runtime) error {
+	for name, functions := range map[string][]hostFunction{
+		rewrite.MeterModule:      {{rewrite.MeterFunction, ":i", (*instance).refuel}},
+		"extism:host/env":        extismFunctions,
+		"wasi_snapshot_preview1": wasiFunctions,
+	} {
+		builder := runtime.NewHostModuleBuilder(name)
+		for _, f := range functions {
+			parameters, results, _ := strings.Cut(f.signature, ":")
+			builder.NewFunctionBuilder().WithGoFunction(f, valueTypes(parameters), valueTypes(results)).Export(f.name)
+		}
+		if _, err := builder.Instantiate(ctx); err != nil {
+			return fmt.Errorf("offer %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Call checks the deadline first, because the meter does not see the time that imports take.
+func (f hostFunction) Call(ctx context.Context, stack []uint64) {
+	in, _ := ctx.Value(instanceKey{}).(*instance)
+	in.stopIfDue()
+	f.run(in, stack)
+}
+
+func valueTypes(letters string) []api.ValueType {
+	types := make([]api.ValueType, len(letters))
+	for i, letter := range letters {
+		types[i] = api.ValueTypeI32
+		if letter == 'I' {
+			types[i] = api.ValueTypeI64
+		}
+	}
+	return types
+}
+
+// must traps the guest on an error.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package sandbox
+
+// newMappedImage returns nil: only Linux can list the pages that a call changed.
+func newMappedImage([]byte) (image, error) { return nil, nil }

@@ -1,0 +1,89 @@
+package rewrite
+
+const (
+	// bytesPerStep is how much a bulk instruction may move for one step.
+	bytesPerStep = 64
+	// referenceCost prices ref.func as a bulk instruction of this length.
+	referenceCost = 4096
+)
+
+// What the rewrite appends to each index space.
+func (m *module) refuelFunction() uint32   { return m.imports }
+func (m *module) chargeFunction() uint32   { return m.functions + 1 }
+func (m *module) fuelGlobal() uint32       { return m.globals }
+func (m *module) taintedGlobal() uint32    { return m.globals + 1 }
+func (m *module) referencesGlobal() uint32 { return m.globals + 2 }
+
+// addMeter appends the import, the function and the globals that metered code uses.
+func (m *module) addMeter() {
+	types := &m.sections[sectionType]
+	refuelType, chargeType := types.add(), types.add()
+	types.put(typeFunction, 0, 1, typeI32)
+	types.put(typeFunction, 1, typeI32, 1, typeI32)
+
+	imports := &m.sections[sectionImport]
+	imports.add()
+	imports.sized([]byte(MeterModule))
+	imports.sized([]byte(MeterFunction))
+	imports.op(kindFunction, refuelType)
+
+	globals := &m.sections[sectionGlobal]
+	for range 3 {
+		globals.add()
+		globals.put(typeI32, 1, opI32Const, 0, opEnd)
+	}
+	m.export(Tainted, kindGlobal, m.taintedGlobal())
+	m.export(References, kindGlobal, m.referencesGlobal())
+
+	// charge takes a length, pays for it and returns it.
+	charge := writer{[]byte{0}}
+	charge.op(opGlobalGet, m.fuelGlobal())
+	charge.op(opLocalGet, 0)
+	charge.constant(bytesPerStep)
+	charge.put(opI32DivU)
+	m.pay(&charge)
+	charge.op(opLocalGet, 0)
+	charge.put(opEnd)
+	m.sections[sectionFunction].add()
+	m.sections[sectionFunction].u32(chargeType)
+	m.sections[sectionCode].add()
+	m.sections[sectionCode].sized(charge.out)
+}
+
+// step pays for one step.
+func (m *module) step(w *writer) {
+	w.op(opGlobalGet, m.fuelGlobal())
+	w.constant(1)
+	m.pay(w)
+}
+
+// pay takes the fuel and a price from the stack, and refuels when it runs out.
+func (m *module) pay(w *writer) {
+	w.put(opI32Sub)
+	w.op(opGlobalSet, m.fuelGlobal())
+	w.op(opGlobalGet, m.fuelGlobal())
+	w.constant(0)
+	w.put(opI32LtS, opIf, typeEmpty)
+	w.op(opCall, m.refuelFunction())
+	w.op(opGlobalSet, m.fuelGlobal())
+	w.put(opEnd)
+}
+
+// charge pays for the length on top of the stack, and leaves it there.
+func (m *module) charge(w *writer) { w.op(opCall, m.chargeFunction()) }
+
+func (m *module) taint(w *writer) {
+	w.constant(1)
+	w.op(opGlobalSet, m.taintedGlobal())
+}
+
+func (m *module) countReference(w *writer) {
+	m.taint(w)
+	w.op(opGlobalGet, m.referencesGlobal())
+	w.constant(1)
+	w.put(opI32Add)
+	w.op(opGlobalSet, m.referencesGlobal())
+	w.constant(referenceCost)
+	m.charge(w)
+	w.put(opDrop)
+}

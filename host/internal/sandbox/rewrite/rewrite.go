@@ -1,0 +1,140 @@
+// Package rewrite turns a WebAssembly module into one that the host can stop
+// and can put back as it was. It is bytes to bytes, and runs nothing.
+//
+// The result counts its own steps and calls MeterModule.MeterFunction at
+// intervals; it exports its memory, its mutable globals and its start function;
+// it reports changes that a snapshot cannot undo; and its tables are bounded.
+package rewrite
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+)
+
+// The import that the rewrite adds. It takes nothing, and returns the number of
+// steps to run before it is called again.
+const (
+	MeterModule   = "toolgate:meter"
+	MeterFunction = "refuel"
+)
+
+// The exports that the rewrite adds.
+const (
+	reserved = "toolgate."
+
+	// Memory is the linear memory, if the module has one.
+	Memory = reserved + "memory"
+	// Start is the start function, which no longer runs on instantiation.
+	Start = reserved + "start"
+	// Tainted is a global that becomes 1 when the guest changes state that
+	// cannot be restored from outside: tables, segments and non-numeric globals.
+	Tainted = reserved + "tainted"
+	// References is a global that counts ref.func, for which the engine allocates.
+	References = reserved + "references"
+)
+
+// Global names the export of the n-th mutable numeric global, counting from 0.
+func Global(n int) string { return reserved + "global." + strconv.Itoa(n) }
+
+// Limits on what a module may declare.
+const (
+	maxTables       = 8
+	maxTableEntries = 1 << 18
+	maxLocals       = 50_000
+	maxTotalLocals  = 5_000_000
+)
+
+const (
+	sectionCustom    = 0
+	sectionType      = 1
+	sectionImport    = 2
+	sectionFunction  = 3
+	sectionTable     = 4
+	sectionMemory    = 5
+	sectionGlobal    = 6
+	sectionExport    = 7
+	sectionStart     = 8
+	sectionElement   = 9
+	sectionCode      = 10
+	sectionData      = 11
+	sectionDataCount = 12
+)
+
+var (
+	header       = []byte("\x00asm\x01\x00\x00\x00")
+	sectionOrder = []byte{1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 10, 11}
+)
+
+// module is the rewrite in progress.
+type module struct {
+	sections [sectionDataCount + 1]vector
+
+	// The sizes of the guest's own index spaces.
+	types, imports, functions, globals uint32
+	// opaque marks the mutable globals that the host cannot read whole.
+	opaque map[uint32]bool
+	// restorable counts the other mutable globals.
+	restorable int
+	locals     uint64
+}
+
+// Module rewrites wasm. It refuses any section or instruction that it does not
+// know, but does not check types: validate wasm before running the result.
+func Module(wasm []byte) (rewritten []byte, err error) {
+	if !bytes.HasPrefix(wasm, header) {
+		return nil, errors.New("it is not a WebAssembly core module")
+	}
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case malformed:
+			err = errors.New(string(cause))
+		default:
+			panic(cause)
+		}
+	}()
+	m := &module{opaque: map[uint32]bool{}}
+	m.read(&reader{wasm[len(header):]})
+	m.addMeter()
+	return m.write(len(wasm)), nil
+}
+
+func (m *module) read(r *reader) {
+	expected := sectionOrder
+	for !r.done() {
+		id, body := r.byte(), &reader{r.sized()}
+		if id == sectionCustom {
+			continue // Names and debug data would point at the wrong code.
+		}
+		at := bytes.IndexByte(expected, id)
+		if at < 0 {
+			fail("section %d is unknown or out of order", id)
+		}
+		expected = expected[at+1:]
+		m.section(id, body)
+		if !body.done() {
+			fail("section %d is longer than its content", id)
+		}
+	}
+	if m.sections[sectionCode].length != m.sections[sectionFunction].length {
+		fail("its functions and their bodies differ in number")
+	}
+}
+
+func (m *module) write(sizeHint int) []byte {
+	w := writer{make([]byte, 0, sizeHint+sizeHint/4)}
+	w.put(header...)
+	for _, id := range sectionOrder {
+		section := &m.sections[id]
+		if section.length == 0 {
+			continue
+		}
+		var length writer
+		length.u32(section.length)
+		w.op(id, uint32(len(length.out)+len(section.out)))
+		w.put(length.out...)
+		w.put(section.out...)
+	}
+	return w.out
+}

@@ -1,0 +1,219 @@
+package rewrite
+
+import "strings"
+
+const (
+	typeI32       = 0x7f
+	typeF64       = 0x7c
+	typeV128      = 0x7b
+	typeFuncRef   = 0x70
+	typeExternRef = 0x6f
+	typeFunction  = 0x60
+	typeEmpty     = 0x40
+
+	kindFunction = 0
+	kindMemory   = 2
+	kindGlobal   = 3
+)
+
+// section copies one section, entry by entry.
+func (m *module) section(id byte, r *reader) {
+	out := &m.sections[id]
+	switch id {
+	case sectionStart:
+		m.export(Start, kindFunction, m.function(r))
+		return
+	case sectionDataCount:
+		out.length = r.u32()
+		return
+	}
+	entry := map[byte]func(*reader, *writer){
+		sectionType: m.signature, sectionImport: m.imported, sectionFunction: m.declared,
+		sectionTable: m.table, sectionMemory: m.memory, sectionGlobal: m.global,
+		sectionExport: m.exported, sectionElement: m.element, sectionCode: m.body, sectionData: m.data,
+	}[id]
+	for range r.count() {
+		out.add()
+		entry(r, &out.writer)
+	}
+}
+
+// function reads a function index, and moves it past the meter's import.
+func (m *module) function(r *reader) uint32 {
+	i := r.index("function", m.functions)
+	if i >= m.imports {
+		i++
+	}
+	return i
+}
+
+func (m *module) export(name string, kind byte, index uint32) {
+	exports := &m.sections[sectionExport]
+	exports.add()
+	exports.sized([]byte(name))
+	exports.op(kind, index)
+}
+
+func isValueType(t byte) bool {
+	return typeV128 <= t && t <= typeI32 || t == typeFuncRef || t == typeExternRef
+}
+
+func valueType(r *reader) byte {
+	t := r.byte()
+	if !isValueType(t) {
+		fail("value type 0x%02x is not supported", t)
+	}
+	return t
+}
+
+func valueTypes(r *reader, w *writer) {
+	n := r.count()
+	w.u32(n)
+	for range n {
+		w.put(valueType(r))
+	}
+}
+
+func (m *module) signature(r *reader, w *writer) {
+	if form := r.byte(); form != typeFunction {
+		fail("type form 0x%02x is not supported", form)
+	}
+	w.put(typeFunction)
+	valueTypes(r, w)
+	valueTypes(r, w)
+	m.types++
+}
+
+func (m *module) imported(r *reader, w *writer) {
+	from, name := r.sized(), r.sized()
+	if r.byte() != kindFunction || string(from) == MeterModule {
+		fail("it imports %q from %q, which the host does not offer", name, from)
+	}
+	w.sized(from)
+	w.sized(name)
+	w.op(kindFunction, r.index("type", m.types))
+	m.imports++
+	m.functions++
+}
+
+func (m *module) declared(r *reader, w *writer) {
+	w.u32(r.index("type", m.types))
+	m.functions++
+}
+
+// limits reads a size range whose upper end is at most ceiling.
+func limits(r *reader, w *writer, what string, ceiling uint32) {
+	bounded := r.byte()
+	if bounded > 1 {
+		fail("a shared or 64-bit %s is not supported", what)
+	}
+	least, most := r.u32(), ceiling
+	if bounded == 1 {
+		most = min(r.u32(), ceiling)
+	}
+	if least > ceiling {
+		fail("its %s starts at size %d; the limit is %d", what, least, ceiling)
+	}
+	w.op(1, least)
+	w.u32(most)
+}
+
+func (m *module) table(r *reader, w *writer) {
+	if m.sections[sectionTable].length > maxTables {
+		fail("it has more than %d tables", maxTables)
+	}
+	w.put(valueType(r))
+	limits(r, w, "table", maxTableEntries)
+}
+
+func (m *module) memory(r *reader, w *writer) {
+	if m.sections[sectionMemory].length > 1 {
+		fail("it has more than one memory")
+	}
+	limits(r, w, "memory", 1<<16)
+	m.export(Memory, kindMemory, 0)
+}
+
+func (m *module) global(r *reader, w *writer) {
+	t, mutable := valueType(r), r.byte()
+	w.put(t, mutable)
+	m.expression(r, w)
+	switch {
+	case mutable == 0:
+	case t >= typeF64:
+		m.export(Global(m.restorable), kindGlobal, m.globals)
+		m.restorable++
+	default:
+		m.opaque[m.globals] = true
+	}
+	m.globals++
+}
+
+func (m *module) exported(r *reader, w *writer) {
+	name, kind := r.sized(), r.byte()
+	if strings.HasPrefix(string(name), reserved) {
+		fail("it exports %q; names that start with %q are the host's", name, reserved)
+	}
+	w.sized(name)
+	switch kind {
+	case kindFunction:
+		w.op(kind, m.function(r))
+	case kindGlobal:
+		w.op(kind, r.index("global", m.globals))
+	default:
+		w.op(kind, r.u32())
+	}
+}
+
+func (m *module) element(r *reader, w *writer) {
+	const inactive, explicitTable, expressions = 1, 2, 4
+	flags := r.index("element form", 8)
+	w.u32(flags)
+	if flags&inactive == 0 {
+		if flags&explicitTable != 0 {
+			w.u32(r.u32())
+		}
+		m.expression(r, w)
+	}
+	if flags&(inactive|explicitTable) != 0 {
+		w.put(r.byte())
+	}
+	n := r.count()
+	w.u32(n)
+	for range n {
+		if flags&expressions != 0 {
+			m.expression(r, w)
+		} else {
+			w.u32(m.function(r))
+		}
+	}
+}
+
+func (m *module) data(r *reader, w *writer) {
+	const passive, explicitMemory = 1, 2
+	flags := r.index("data form", 3)
+	w.u32(flags)
+	if flags == explicitMemory {
+		w.u32(r.u32())
+	}
+	if flags != passive {
+		m.expression(r, w)
+	}
+	w.sized(r.sized())
+}
+
+// expression copies a constant expression, which is a single instruction.
+func (m *module) expression(r *reader, w *writer) {
+	switch op := r.byte(); op {
+	case opRefFunc:
+		w.op(op, m.function(r))
+	case opI32Const, opI64Const, opF32Const, opF64Const, opRefNull, opVector:
+		plain(op, r, w)
+	default:
+		fail("instruction 0x%02x is not supported in a constant", op)
+	}
+	if r.byte() != opEnd {
+		fail("a constant has more than one instruction")
+	}
+	w.put(opEnd)
+}

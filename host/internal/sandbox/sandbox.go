@@ -1,0 +1,163 @@
+// Package sandbox runs Extism plugins on wazero, with no authority but what
+// Effects lends them. Every call starts from the module's snapshot, can be
+// stopped at any point, and leaves nothing behind.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tetratelabs/wazero"
+)
+
+// retryAfter keeps a broken module from being compiled again for every call.
+const retryAfter = 5 * time.Second
+
+// A Sandbox compiles plugins on first use and runs their jobs.
+type Sandbox struct {
+	runtime  wazero.Runtime
+	cache    wazero.CompilationCache
+	cacheDir string
+	// portable restores memory by copying all of it, as on other systems than Linux.
+	portable bool
+	// running bounds the instances in use, over all plugins.
+	running chan struct{}
+
+	lifetime context.Context
+	shutdown context.CancelFunc
+	// work counts jobs and background tasks, which all end before memory is unmapped.
+	work sync.WaitGroup
+
+	mu       sync.Mutex
+	programs map[programKey]*program
+}
+
+type programKey struct{ name, digest string }
+
+// New returns a Sandbox that keeps compiled code in cacheDir. That is native
+// code, so only the host's own account may be able to write there.
+func New(cacheDir string) (*Sandbox, error) {
+	cache, err := wazero.NewCompilationCacheWithDir(cacheDir)
+	if err != nil {
+		return nil, fmt.Errorf("open the compile cache: %w", err)
+	}
+	return open(wazero.NewRuntimeConfig(), cache, cacheDir)
+}
+
+// NewInterpreter returns a Sandbox that compiles nothing, and so is the
+// quicker way to run a little of a module once.
+func NewInterpreter() (*Sandbox, error) {
+	return open(wazero.NewRuntimeConfigInterpreter(), wazero.NewCompilationCache(), "")
+}
+
+func open(engine wazero.RuntimeConfig, cache wazero.CompilationCache, cacheDir string) (*Sandbox, error) {
+	s := &Sandbox{
+		cache:    cache,
+		cacheDir: cacheDir,
+		running:  make(chan struct{}, maxRunning),
+		programs: map[programKey]*program{},
+	}
+	s.lifetime, s.shutdown = context.WithCancel(context.Background())
+	s.runtime = wazero.NewRuntimeWithConfig(s.lifetime, engine.WithCompilationCache(cache))
+	if err := offerImports(s.lifetime, s.runtime); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.work.Go(s.sweep)
+	return s, nil
+}
+
+// Run performs one job and returns its output. The error is an *Error, or one
+// that effects returned. Compiling and queueing are outside the job's timeout.
+func (s *Sandbox) Run(ctx context.Context, job Job, effects Effects) ([]byte, error) {
+	p, err := s.program(ctx, job.Plugin, effects.Module)
+	if err != nil {
+		return nil, err
+	}
+	defer s.work.Done()
+	if err := p.admit(ctx); err != nil {
+		return nil, err
+	}
+	defer p.leave()
+	in, err := p.take()
+	if err != nil {
+		return nil, err
+	}
+	defer p.giveBack(in)
+	return in.call(ctx, job, effects)
+}
+
+// Prepare compiles and starts a plugin ahead of its first job.
+func (s *Sandbox) Prepare(ctx context.Context, plugin Plugin, module func() ([]byte, error)) error {
+	_, err := s.program(ctx, plugin, module)
+	if err == nil {
+		s.work.Done()
+	}
+	return err
+}
+
+// program waits until the plugin is loaded. On success the caller owes a s.work.Done.
+func (s *Sandbox) program(ctx context.Context, plugin Plugin, module func() ([]byte, error)) (*program, error) {
+	s.mu.Lock()
+	if s.lifetime.Err() != nil {
+		s.mu.Unlock()
+		return nil, errorf(Busy, "the host is shutting down")
+	}
+	key := programKey{plugin.Name, plugin.Digest}
+	p := s.programs[key]
+	if p == nil || p.failedBefore(time.Now().Add(-retryAfter)) {
+		p = newProgram(s, plugin)
+		s.programs[key] = p
+		s.work.Go(func() { p.load(module) })
+	}
+	s.work.Add(1)
+	s.mu.Unlock()
+
+	var err error = errCancelled
+	select {
+	case <-p.loaded:
+		err = p.err
+	case <-ctx.Done():
+	}
+	if err != nil {
+		s.work.Done()
+	}
+	return p, err
+}
+
+// sweep gives back the instances of plugins that have gone quiet.
+func (s *Sandbox) sweep() {
+	ticker := time.NewTicker(idleLifetime)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.lifetime.Done():
+			return
+		case now := <-ticker.C:
+			s.mu.Lock()
+			for _, p := range s.programs {
+				p.closeIdle(now.Add(-idleLifetime))
+			}
+			s.mu.Unlock()
+		}
+	}
+}
+
+// Close waits for running jobs, refuses new ones and frees every instance.
+func (s *Sandbox) Close() error {
+	s.mu.Lock()
+	s.shutdown()
+	s.mu.Unlock()
+	s.work.Wait()
+	ctx := context.Background()
+	err := errors.Join(s.runtime.Close(ctx), s.cache.Close(ctx))
+	for _, p := range s.programs {
+		if p.snapshot != nil {
+			p.snapshot.image.close()
+		}
+	}
+	clear(s.programs)
+	return err
+}
