@@ -1,0 +1,98 @@
+package sdk
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"unsafe"
+)
+
+// The Extism ABI moves eight bytes per call. Toolgate instead writes and reads
+// these buffers in place; any other host never asks for them.
+var directInput, directOutput []byte
+
+func address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+//go:wasmexport toolgate_input
+func inputBuffer(length uint32) uint32 {
+	directInput = make([]byte, length)
+	return uint32(address(directInput))
+}
+
+//go:wasmexport toolgate_output
+func outputBuffer() uint64 { return address(directOutput)<<32 | uint64(len(directOutput)) }
+
+// Serve runs the named tool on the host's input. The exports that "toolgate
+// build" generates call it; a plugin's own code has no need to.
+func Serve(name string) int32 {
+	input := directInput
+	if input == nil {
+		input = load(extismInputOffset(), extismInputLength())
+	}
+	for _, t := range tools {
+		if t.Name == name {
+			return reply(t.call(input))
+		}
+	}
+	panic("no tool " + name + " is registered; build the plugin again")
+}
+
+func reply(output []byte, err error) int32 {
+	switch {
+	case err != nil:
+		extismErrorSet(send([]byte(err.Error())))
+		return 1
+	case directInput != nil:
+		directOutput = output
+	default:
+		extismOutputSet(send(output), uint64(len(output)))
+	}
+	return 0
+}
+
+// describe also draws a random number, by which a build proves that two calls differ.
+//
+//go:wasmexport toolgate_describe
+func describe() int32 {
+	m, err := manifest()
+	if err != nil {
+		return reply(nil, err)
+	}
+	return reply(encode(object{{"manifest", m}, {"draw", rand.Uint64()}}))
+}
+
+// warm builds, before the snapshot, the caches that every call would otherwise
+// build again. It runs no handler and sees no caller's data.
+//
+//go:wasmexport toolgate_warm
+func warm() {
+	seen := map[reflect.Type]bool{}
+	warmType(reflect.TypeFor[Request](), seen)
+	for _, t := range tools {
+		warmType(t.input, seen)
+		warmType(t.output, seen)
+	}
+	// A call then starts with the whole interval to the next collection.
+	runtime.GC()
+}
+
+func warmType(t reflect.Type, seen map[reflect.Type]bool) {
+	if seen[t] || ownJSON(t) || ownText(t) {
+		return
+	}
+	seen[t] = true
+	// A type's own marshaller may not expect a zero value.
+	defer func() { _ = recover() }()
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		warmType(t.Elem(), seen)
+	case reflect.Struct:
+		for i := range t.NumField() {
+			warmType(t.Field(i).Type, seen)
+		}
+	}
+	zero := reflect.New(t).Interface()
+	if text, err := encode(zero); err == nil {
+		_ = decode(text, zero)
+	}
+}
