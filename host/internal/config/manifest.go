@@ -1,0 +1,71 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/toolgate/toolgate/host/api"
+)
+
+// The files of a plugin, in plugins/<name>.
+const (
+	PluginsDir   = "plugins"
+	ManifestFile = "plugin.yaml"
+	ModuleFile   = "plugin.wasm"
+)
+
+// A Manifest is plugin.yaml.
+type Manifest struct {
+	Place   Place
+	Name    string         `yaml:"name" required:"true"`
+	Version string         `yaml:"version"`
+	ABI     string         `yaml:"abi" enum:"extism"`
+	Tools   []ManifestTool `yaml:"tools" required:"true"`
+	Needs   Needs          `yaml:"needs"`
+}
+
+// A ManifestTool is a tool as its author describes it.
+type ManifestTool struct {
+	Place       Place
+	Name        string     `yaml:"name" required:"true"`
+	Description string     `yaml:"description"`
+	Export      string     `yaml:"export"`
+	Effect      api.Effect `yaml:"effect" enum:"read,write,destructive"`
+	Input       *JSON      `yaml:"input"`
+	Output      *JSON      `yaml:"output"`
+}
+
+// Needs is shown to the operator, and grants nothing.
+type Needs struct {
+	HTTP []HTTPRule `yaml:"http"`
+}
+
+// ReadManifest reads a plugin's manifest. It returns nil if there is none.
+func ReadManifest(dir, plugin string, report *Report) *Manifest {
+	m := &Manifest{}
+	err := readYAML(dir, PluginsDir+"/"+plugin+"/"+ManifestFile, m, report)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	report.Add(err)
+	if m.Name != "" && m.Name != plugin {
+		report.Errorf(m.Place.At("name"), "the plugin is called %q but its folder %q; make them the same", m.Name, plugin)
+	}
+	return m
+}
+
+// readYAML decodes a file into a struct, and returns the error of reading it.
+func readYAML(dir, name string, into any, report *Report) error {
+	// Settings that are silently unread would be restrictions that silently do not hold.
+	other := strings.TrimSuffix(name, ".yaml") + ".yml"
+	if _, err := os.Stat(Path(dir, other)); err == nil {
+		return Place{File: other}.Errorf("this file is not read; rename it to %s", name)
+	}
+	content, err := ReadText(dir, name, maxYAMLBytes)
+	if err == nil {
+		Decode(name, content, into, report)
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package config reads the workspace's YAML files strictly, and reports each
+// fault with its file, its line and the fix.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// A Place is a position in a workspace file.
+type Place struct {
+	File         string
+	Line, Column int
+	node         *node
+}
+
+// PlaceAt returns the place of a byte offset in a file's text.
+func PlaceAt(file string, text []byte, offset int) Place {
+	before := text[:min(offset, len(text))]
+	return Place{File: file, Line: 1 + bytes.Count(before, []byte("\n")), Column: len(before) - bytes.LastIndexByte(before, '\n')}
+}
+
+// At follows keys and list indexes down from a place, as far as they exist.
+func (p Place) At(path ...string) Place {
+	for _, step := range path {
+		if p.node == nil {
+			break
+		}
+		i := slices.IndexFunc(p.node.children, func(child *node) bool { return child.key == step })
+		if i < 0 {
+			break
+		}
+		p = p.node.children[i].place
+	}
+	return p
+}
+
+// Item returns the place of an item of the list at p.
+func (p Place) Item(i int) Place { return p.At(strconv.Itoa(i)) }
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Errorf returns an error that starts with the place.
+func (p Place) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%v: %s", p, fmt.Sprintf(format, args...))
+}
+
+// A Report gathers what is wrong with a workspace, so that one run shows all of it.
+type Report struct {
+	errors   []error
+	Warnings []error
+}
+
+// Add records an error, unless it is nil.
+func (r *Report) Add(err error) {
+	const mostShown = 50
+	if err != nil && len(r.errors) < mostShown && !slices.ContainsFunc(r.errors, func(e error) bool { return e.Error() == err.Error() }) {
+		r.errors = append(r.errors, err)
+	}
+}
+
+// Errorf records a fault that keeps the workspace from loading.
+func (r *Report) Errorf(at Place, format string, args ...any) { r.Add(at.Errorf(format, args...)) }
+
+// Warnf records a fault that is safe to run with.
+func (r *Report) Warnf(at Place, format string, args ...any) {
+	r.Warnings = append(r.Warnings, at.Errorf(format, args...))
+}
+
+// Err returns the errors, one to a line, or nil.
+func (r *Report) Err() error { return errors.Join(r.errors...) }
+
+// Nearest returns the candidate that word is probably a misspelling of, or "".
+func Nearest(word string, candidates iter.Seq[string]) string {
+	best, least := "", min(len(word)/4+1, 3)+1
+	for _, candidate := range slices.Sorted(candidates) {
+		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); d < least {
+			best, least = candidate, d
+		}
+	}
+	return best
+}
+
+// Suggest returns "; did you mean ...?" for the nearest candidate, or "".
+func Suggest(word string, candidates iter.Seq[string]) string {
+	if nearest := Nearest(word, candidates); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return ""
+}
+
+// Choices suggests the nearest of a few valid words, or else lists them.
+func Choices(word string, valid []string) string {
+	if suggestion := Suggest(word, slices.Values(valid)); suggestion != "" {
+		return suggestion
+	}
+	if len(valid) == 0 {
+		return ""
+	}
+	return "; use one of: " + strings.Join(valid, ", ")
+}

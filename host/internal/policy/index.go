@@ -1,0 +1,96 @@
+package policy
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/cedar-policy/cedar-go/types"
+
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+// A bucket holds the rules that share an action scope. Cedar itself would
+// evaluate every rule for every call.
+type bucket struct {
+	all []*Rule
+	// anywhere and anchored divide them by resource scope.
+	anywhere []*Rule
+	anchored map[types.EntityUID][]*Rule
+
+	reads    reads
+	mentions []types.EntityUID
+}
+
+func (b *bucket) add(r *Rule) {
+	b.all = append(b.all, r)
+	if anchor, ok := r.anchor(); ok {
+		b.anchored[anchor] = append(b.anchored[anchor], r)
+	} else {
+		b.anywhere = append(b.anywhere, r)
+	}
+	b.reads.merge(r.reads)
+	b.mentions = append(b.mentions, r.mentions...)
+}
+
+// governed is a tool with the rules that can apply to it.
+type governed struct {
+	*registry.Tool
+	action  types.EntityUID
+	buckets []*bucket
+	reads   reads
+}
+
+func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityMap) map[string]*governed {
+	everyAction := types.EntityUID{}
+	buckets := map[types.EntityUID]*bucket{}
+	for _, r := range rules {
+		scope := r.actions()
+		if scope == nil {
+			scope = []types.EntityUID{everyAction}
+		}
+		for _, uid := range scope {
+			if buckets[uid] == nil {
+				buckets[uid] = &bucket{anchored: map[types.EntityUID][]*Rule{}}
+			}
+			buckets[uid].add(r)
+		}
+	}
+	indexed, used := map[string]*governed{}, map[*bucket]bool{}
+	for name, tool := range tools {
+		g := &governed{Tool: tool, action: action(name)}
+		for _, uid := range append(lineage(actions, g.action), everyAction) {
+			if b := buckets[uid]; b != nil {
+				g.buckets, used[b] = append(g.buckets, b), true
+				g.reads.merge(&b.reads)
+			}
+		}
+		indexed[name] = g
+	}
+	for b := range used {
+		for _, r := range b.all {
+			r.applies = true
+		}
+	}
+	return indexed
+}
+
+// candidates yields the rules whose scope can match a resource, some perhaps twice.
+func (g *governed) candidates(facts types.EntityGetter, resource types.EntityUID) iter.Seq[*Rule] {
+	return func(yield func(*Rule) bool) {
+		var ancestry []types.EntityUID
+		for _, b := range g.buckets {
+			lists := [][]*Rule{b.anywhere}
+			if len(b.anchored) > 0 && ancestry == nil {
+				ancestry = lineage(facts, resource)
+			}
+			for _, uid := range ancestry {
+				lists = append(lists, b.anchored[uid])
+			}
+			for _, list := range lists {
+				if slices.ContainsFunc(list, func(r *Rule) bool { return !yield(r) }) {
+					return
+				}
+			}
+		}
+	}
+}

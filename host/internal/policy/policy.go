@@ -1,0 +1,136 @@
+// Package policy decides calls by Cedar. It does no I/O after loading: facts
+// and the time come in as values.
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/schema/resolved"
+	"github.com/cedar-policy/cedar-go/x/exp/schema/validate"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+// The entity types that the host itself uses.
+const (
+	userType   = "User"
+	groupType  = "Group"
+	agentType  = "Agent"
+	actionType = "Action"
+)
+
+// A File is one of the security team's files.
+type File struct {
+	Name    string
+	Content []byte
+}
+
+// Source is everything that a Set is made from.
+type Source struct {
+	Policies, Schemas, Entities []File
+	Tools                       map[string]*registry.Tool
+	// ResourceTypes are those named in the settings, for absent tools too.
+	ResourceTypes []string
+}
+
+// A Set is validated policies, indexed for the tools that they govern.
+type Set struct {
+	// Digest names the policies' text.
+	Digest string
+	// Facts are the entities in the workspace's files.
+	Facts types.EntityMap
+
+	schema    *resolved.Schema
+	validator *validate.Validator
+	// actions holds the tools and their groups. Cedar finds an action's groups
+	// among the entities, not in the schema.
+	actions types.EntityMap
+	tools   map[string]*governed
+}
+
+// Load parses and validates the source. The Set is usable only if report has no error.
+func Load(source Source, report *config.Report) *Set {
+	s := &Set{actions: actionEntities(source.Tools)}
+	rules := parseRules(source.Policies, report)
+	facts := parseFacts(source.Entities, report)
+	declared := parseSchemas(source.Schemas, report)
+	if report.Err() != nil {
+		return s
+	}
+	s.schema = generateSchema(source, s.actions, rules, declared, facts, report)
+	s.validator = validate.New(s.schema, validate.WithStrict())
+	s.Facts = s.adopt(facts, declared, report)
+	s.tools = index(rules, source.Tools, s.actions)
+	s.validate(rules, report)
+
+	digests := make([]string, len(rules))
+	for i, r := range rules {
+		digests[i] = r.digest
+	}
+	slices.Sort(digests)
+	s.Digest = capabilities.Digest([]byte(strings.Join(digests, "\n")))
+	return s
+}
+
+// User returns the principal that stands for a user.
+func User(id string) types.EntityUID { return cedar.NewEntityUID(userType, cedar.String(id)) }
+
+func agent(id string) types.EntityUID { return cedar.NewEntityUID(agentType, cedar.String(id)) }
+
+func action[Name ~string](name Name) types.EntityUID {
+	return cedar.NewEntityUID(actionType, cedar.String(name))
+}
+
+func actionEntities(tools map[string]*registry.Tool) types.EntityMap {
+	entities := types.EntityMap{}
+	add := func(uid types.EntityUID, parents ...types.EntityUID) {
+		entities[uid] = types.Entity{UID: uid, Parents: types.NewEntityUIDSet(parents...)}
+	}
+	add(action(api.Read))
+	add(action(api.Write))
+	add(action(api.Destructive), action(api.Write))
+	for name, tool := range tools {
+		plugin := action("plugin:" + tool.Plugin)
+		add(plugin)
+		add(action(name), action(tool.Effect), plugin)
+	}
+	return entities
+}
+
+// withActions is the facts as Cedar sees them. No fact can speak for an action.
+type withActions struct {
+	facts   types.EntityGetter
+	actions types.EntityMap
+}
+
+func (w withActions) Get(uid types.EntityUID) (types.Entity, bool) {
+	if uid.Type == actionType {
+		return w.actions.Get(uid)
+	}
+	return w.facts.Get(uid)
+}
+
+// lineage returns an entity and all of its ancestors.
+func lineage(facts types.EntityGetter, uid types.EntityUID) []types.EntityUID {
+	found, seen := []types.EntityUID{uid}, map[types.EntityUID]bool{uid: true}
+	for i := 0; i < len(found); i++ {
+		entity, _ := facts.Get(found[i])
+		for parent := range entity.Parents.All() {
+			if !seen[parent] {
+				found, seen[parent] = append(found, parent), true
+			}
+		}
+	}
+	return found
+}
+
+// InGroup reports whether a user belongs to a group, directly or not.
+func InGroup(facts types.EntityGetter, user, group string) bool {
+	return slices.Contains(lineage(facts, User(user)), cedar.NewEntityUID(groupType, cedar.String(group)))
+}

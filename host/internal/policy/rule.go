@@ -1,0 +1,168 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/config"
+)
+
+// A Rule is one Cedar policy, with what its annotations mean.
+type Rule struct {
+	ID string
+	// Outcome is Allow for a permit, and how it restricts for a forbid.
+	Outcome api.Outcome
+	// Text is what the caller sees, and what a person accepts.
+	Text string
+	// Group answers an escalation.
+	Group string
+
+	digest string
+	place  config.Place
+	order  int
+	policy *cedar.Policy
+	// mentions are the entities that its conditions name.
+	mentions []types.EntityUID
+	reads    *reads
+	// applies is set if its scope covers any tool.
+	applies bool
+}
+
+// Digest names the rule's text, annotations included.
+func (r *Rule) Digest() string { return r.digest }
+
+func (r *Rule) tree() *ast.Policy { return (*ast.Policy)(r.policy.AST()) }
+
+var restrictions = []string{string(api.Defer), string(api.Escalate), string(api.Acknowledge), string(api.Warn)}
+
+func parseRules(files []File, report *config.Report) []*Rule {
+	var rules []*Rule
+	byID := map[string]*Rule{}
+	for _, file := range files {
+		policies, err := cedar.NewPolicyListFromBytes(file.Name, file.Content)
+		if err != nil {
+			report.Add(syntaxError(file, err))
+		}
+		for _, p := range policies {
+			r := newRule(p, report)
+			if first, taken := byID[r.ID]; taken {
+				report.Errorf(r.place, "the rule at %v has the id %q too; give each its own @id", first.place, r.ID)
+			}
+			r.order, byID[r.ID] = len(rules), r
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+// Cedar's parsers give the position only in their message.
+var parserPosition = regexp.MustCompile(`^.*?:(\d+):(\d+):? *`)
+
+func syntaxError(file File, err error) error {
+	at, message := config.Place{File: file.Name}, err.Error()
+	if match := parserPosition.FindStringSubmatch(message); match != nil {
+		at.Line, _ = strconv.Atoi(match[1])
+		at.Column, _ = strconv.Atoi(match[2])
+		message = message[len(match[0]):]
+	}
+	message = strings.Replace(message, "exact got", "found", 1)
+	message = strings.Replace(message, " want ", " where Cedar needs ", 1)
+	if strings.ContainsAny(string(file.Content), "“”") {
+		message += `; write quotes as ", not “ or ”`
+	}
+	return at.Errorf("this is not valid Cedar: %s", message)
+}
+
+func newRule(p *cedar.Policy, report *config.Report) *Rule {
+	position, annotations := p.Position(), p.Annotations()
+	r := &Rule{
+		Outcome: api.Deny,
+		place:   config.Place{File: position.Filename, Line: position.Line, Column: position.Column},
+		policy:  p,
+		digest:  capabilities.Digest(p.MarshalCedar()),
+	}
+	r.ID = cmp.Or(string(annotations["id"]), fmt.Sprintf("%s:%d:%d", position.Filename, position.Line, position.Column))
+	if p.Effect() == cedar.Permit {
+		r.Outcome = api.Allow
+	}
+	for _, annotation := range r.tree().Annotations {
+		r.annotate(string(annotation.Key), string(annotation.Value), report)
+	}
+	r.Text = cmp.Or(r.Text, string(annotations["reason"]))
+	r.inspect()
+	return r
+}
+
+func (r *Rule) annotate(key, value string, report *config.Report) {
+	if !slices.Contains(restrictions, key) {
+		if meant := config.Nearest(key, slices.Values(restrictions)); meant != "" && r.Outcome == api.Allow {
+			report.Errorf(r.place, "@%s looks like @%s, and a permit cannot restrict; put @%[2]s on a forbid", key, meant)
+		} else if meant != "" {
+			report.Warnf(r.place, "@%s means nothing, so this rule denies; did you mean @%s?", key, meant)
+		}
+		return
+	}
+	switch outcome := api.Outcome(key); {
+	case r.Outcome == api.Allow:
+		report.Errorf(r.place, "a permit cannot have @%s; put it on a forbid with the same scope", key)
+	case r.Outcome != api.Deny:
+		report.Errorf(r.place, "this rule has both @%s and @%s; make it two rules", r.Outcome, key)
+	case outcome == api.Escalate && value == "":
+		report.Errorf(r.place, `@escalate needs the group that answers, as in @escalate("security")`)
+	case outcome == api.Escalate:
+		r.Outcome, r.Group = outcome, value
+	case outcome == api.Acknowledge && value == "":
+		report.Errorf(r.place, `@acknowledge needs the text to accept, as in @acknowledge("This leaves the organisation.")`)
+	default:
+		r.Outcome, r.Text = outcome, value
+	}
+}
+
+// inspect notes which entities and arguments the conditions use.
+func (r *Rule) inspect() {
+	r.reads = &reads{}
+	for _, condition := range r.tree().Conditions {
+		ast.Inspect(ast.NewNode(condition.Body), func(n ast.IsNode) bool {
+			if literal, ok := n.(ast.NodeValue); ok {
+				r.mentions = slices.AppendSeq(r.mentions, referenced(literal.Value))
+			}
+			return !r.reads.note(n)
+		})
+	}
+}
+
+// actions returns the actions in the rule's scope, or nil for all.
+func (r *Rule) actions() []types.EntityUID {
+	switch scope := r.tree().Action.(type) {
+	case ast.ScopeTypeEq:
+		return []types.EntityUID{scope.Entity}
+	case ast.ScopeTypeIn:
+		return []types.EntityUID{scope.Entity}
+	case ast.ScopeTypeInSet:
+		return append([]types.EntityUID{}, scope.Entities...)
+	}
+	return nil
+}
+
+// anchor returns the entity that a resource must be, or be in, for the rule to match.
+func (r *Rule) anchor() (types.EntityUID, bool) {
+	switch scope := r.tree().Resource.(type) {
+	case ast.ScopeTypeEq:
+		return scope.Entity, true
+	case ast.ScopeTypeIn:
+		return scope.Entity, true
+	case ast.ScopeTypeIsIn:
+		return scope.Entity, true
+	}
+	return types.EntityUID{}, false
+}

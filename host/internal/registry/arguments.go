@@ -1,0 +1,156 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/config"
+)
+
+// Arguments are a proposal's input, parsed once and found valid.
+type Arguments struct {
+	Values    map[string]any
+	Canonical []byte
+	Digest    string
+	shape     *Shape
+}
+
+// Arguments checks input against the tool's schema. An error names the
+// argument, and never repeats its value.
+func (t *Tool) Arguments(input []byte) (*Arguments, error) {
+	if len(input) > MaxInputBytes {
+		return nil, fmt.Errorf("the input is %d bytes; the limit is %d", len(input), MaxInputBytes)
+	}
+	if len(bytes.TrimSpace(input)) == 0 {
+		input = []byte("{}")
+	}
+	parsed, err := Parse(input)
+	if err != nil {
+		return nil, err
+	}
+	values, ok := parsed.(map[string]any)
+	if !ok && parsed != nil {
+		return nil, errors.New(`the input must be a JSON object, such as {"name": "value"}`)
+	}
+	if err := undeclared(values, t.Shape, nil); err != nil {
+		return nil, err
+	}
+	if err := t.input.validate(values, "argument"); err != nil {
+		return nil, err
+	}
+	canonical := appendCanonical(make([]byte, 0, len(input)), values)
+	return &Arguments{values, canonical, capabilities.Digest(canonical), t.Shape}, nil
+}
+
+func undeclared(value any, shape *Shape, path []string) error {
+	if shape == nil {
+		return nil
+	}
+	switch value := value.(type) {
+	case []any:
+		for i, item := range value {
+			if err := undeclared(item, shape.Items, append(path, strconv.Itoa(i))); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if !shape.allows(key) {
+				advice := cmp.Or(config.Suggest(key, shape.Names()), "; leave it out")
+				return fmt.Errorf("argument %s is not declared%s", quotePath(append(path, key)), advice)
+			}
+			if err := undeclared(value[key], shape.child(key), append(path, key)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Lookup returns the argument at a dotted path, or nil if it is absent or null.
+func (a *Arguments) Lookup(path string) any {
+	var value any = a.Values
+	for key := range strings.SplitSeq(path, ".") {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+// Argument returns the shape of the argument that a template names.
+func (t *Tool) Argument(path string) (*Shape, error) {
+	shape := t.Shape
+	for key := range strings.SplitSeq(path, ".") {
+		child, ok := shape.Properties[key]
+		if !ok {
+			return nil, fmt.Errorf("tool %s has no argument %q%s", t.Name, path, config.Choices(key, slices.Sorted(shape.Names())))
+		}
+		if shape = child; shape.WriteOnly {
+			break
+		}
+	}
+	if shape.HoldsWriteOnly() {
+		return nil, fmt.Errorf("argument %q is writeOnly, and a template would put it in the ledger; use another", path)
+	}
+	return shape, nil
+}
+
+// Redacted returns the arguments with each writeOnly value, and each text of
+// more than longest bytes, replaced by its digest.
+func (a *Arguments) Redacted(longest int, digest func([]byte) string) json.RawMessage {
+	var redact func(value any, shape *Shape) any
+	redact = func(value any, shape *Shape) any {
+		if shape == nil {
+			shape = &Shape{}
+		}
+		if text, _ := value.(string); shape.WriteOnly || len(text) > longest {
+			return map[string]any{"digest": digest(Canonical(value))}
+		}
+		switch value := value.(type) {
+		case []any:
+			items := make([]any, len(value))
+			for i, item := range value {
+				items[i] = redact(item, shape.Items)
+			}
+			return items
+		case map[string]any:
+			object := make(map[string]any, len(value))
+			for key, item := range value {
+				object[key] = redact(item, shape.child(key))
+			}
+			return object
+		}
+		return value
+	}
+	return Canonical(redact(a.Values, a.shape))
+}
+
+// Result turns what the guest wrote into a result's output: its JSON, or its text as a JSON string.
+func (t *Tool) Result(output []byte) (json.RawMessage, error) {
+	switch {
+	case t.output != nil:
+		value, err := parse(output, math.MaxInt)
+		if err == nil {
+			err = t.output.validate(value, "field")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the tool's output does not match its schema: %w", err)
+		}
+		return output, nil
+	case isJSON(output):
+		return output, nil
+	case utf8.Valid(output):
+		return Canonical(string(output)), nil
+	}
+	return nil, errors.New("the tool's output is neither JSON nor UTF-8 text")
+}
