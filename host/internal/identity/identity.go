@@ -1,0 +1,140 @@
+// Package identity issues bearer tokens and says whom one stands for. Only
+// digests of tokens are stored.
+package identity
+
+import (
+	"cmp"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+// DefaultLifetime is how long a token lasts unless its creator says otherwise.
+const DefaultLifetime = 90 * 24 * time.Hour
+
+// ErrInvalid is all that the bearer of a bad token is told.
+var ErrInvalid = errors.New("the token is unknown, expired or revoked")
+
+// A Token is what is known about a bearer token. An agent's can call tools, and
+// a human's can answer approvals; neither can do the other's part.
+type Token struct {
+	ID string `json:"id"`
+	api.Caller
+	Human   bool      `json:"human"`
+	Created time.Time `json:"created"`
+	Expires time.Time `json:"expires"`
+	Revoked time.Time `json:"revoked,omitzero"`
+}
+
+// Check refuses a caller whose names could not be told apart in a record or a prompt.
+func Check(caller api.Caller) error {
+	const longest, mostScopes = 256, 256
+	if len(caller.Scopes) > mostScopes {
+		return fmt.Errorf("a caller has at most %d scopes", mostScopes)
+	}
+	for i, name := range append([]string{caller.User, caller.Agent}, caller.Scopes...) {
+		unprintable := !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
+		if unprintable || len(name) > longest || name != strings.TrimSpace(name) || name == "" && i != 1 {
+			return fmt.Errorf("the %s must be 1 to %d bytes of printable text, with no space around it", []string{"user", "agent", "scope"}[min(i, 2)], longest)
+		}
+	}
+	return nil
+}
+
+// Create stores a new token and returns its text, which cannot be read back.
+func Create(s *store.Store, caller api.Caller, human bool, lifetime time.Duration) (string, *Token, error) {
+	if err := Check(caller); err != nil {
+		return "", nil, err
+	}
+	if lifetime <= 0 {
+		return "", nil, errors.New("a token's lifetime must be more than zero")
+	}
+	now := s.Now().UTC().Truncate(time.Second)
+	t := &Token{ID: "tok-" + strings.ToLower(rand.Text()[:12]), Caller: caller, Human: human, Created: now, Expires: now.Add(lifetime)}
+	encoded, err := json.Marshal(t)
+	if err != nil {
+		return "", nil, err
+	}
+	text := "tg_" + rand.Text() + rand.Text()
+	journal := ledger.NewJournal(s)
+	journal.With(func(tx *store.Tx) error {
+		return tx.Do("INSERT INTO tokens (digest, id, token) VALUES ($1, $2, $3)", capabilities.Digest([]byte(text)), t.ID, string(encoded))
+	})
+	if err := journal.Commit(t.record("token.create")); err != nil {
+		return "", nil, err
+	}
+	return text, t, nil
+}
+
+func (t *Token) record(action string) ledger.Record {
+	return ledger.Record{Stage: ledger.Admin, Action: action, Token: t.ID, User: t.User, Agent: t.Agent, Scopes: t.Scopes, Expires: t.Expires}
+}
+
+// Authenticate reads the store every time, so that a revocation holds at once in every process.
+func Authenticate(r store.Reader, text string) (*Token, error) {
+	tokens, err := query(r, "WHERE digest = $1", capabilities.Digest([]byte(text)))
+	if err != nil {
+		return nil, err
+	}
+	if len(tokens) == 0 || !tokens[0].Revoked.IsZero() || !r.Now().Before(tokens[0].Expires) {
+		return nil, ErrInvalid
+	}
+	return tokens[0], nil
+}
+
+// List returns every token, oldest first.
+func List(r store.Reader) ([]*Token, error) {
+	tokens, err := query(r, "ORDER BY id")
+	slices.SortStableFunc(tokens, func(a, b *Token) int { return a.Created.Compare(b.Created) })
+	return tokens, err
+}
+
+// Revoke ends a token, given its id or its text.
+func Revoke(s *store.Store, which string) (revoked *Token, err error) {
+	journal := ledger.NewJournal(s)
+	journal.With(func(tx *store.Tx) error {
+		tokens, err := query(tx, "WHERE id = $1 OR digest = $2", which, capabilities.Digest([]byte(which)))
+		if err != nil || len(tokens) == 0 {
+			return cmp.Or(err, errors.New(`there is no such token; "toolgate token list" shows their ids`))
+		}
+		if revoked = tokens[0]; !revoked.Revoked.IsZero() {
+			return nil
+		}
+		revoked.Revoked = tx.Now().UTC()
+		journal.Add(revoked.record("token.revoke"))
+		return tx.Do("UPDATE tokens SET revoked = $1 WHERE id = $2", tx.Now().UnixMilli(), revoked.ID)
+	})
+	err = journal.Commit()
+	return revoked, err
+}
+
+func query(r store.Reader, clause string, args ...any) (tokens []*Token, err error) {
+	err = r.Query(func(scan store.Scan) error {
+		var encoded []byte
+		var revoked sql.NullInt64
+		if err := scan(&encoded, &revoked); err != nil {
+			return err
+		}
+		t := &Token{}
+		tokens = append(tokens, t)
+		err := json.Unmarshal(encoded, t)
+		if revoked.Valid {
+			t.Revoked = time.UnixMilli(revoked.Int64).UTC()
+		}
+		return err
+	}, "SELECT token, revoked FROM tokens "+clause, args...)
+	return tokens, err
+}

@@ -1,0 +1,80 @@
+// Package ledger keeps the evidence: records in one gapless sequence, which
+// are never changed once written.
+package ledger
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/toolgate/toolgate/host/api"
+)
+
+// Stage is the step of a call that a record is about.
+type Stage string
+
+// The stages.
+const (
+	Proposal   Stage = "proposal"
+	Decision   Stage = "decision"
+	Approval   Stage = "approval"
+	Capability Stage = "capability"
+	Effect     Stage = "effect"
+	Execution  Stage = "execution"
+	Admin      Stage = "admin"
+)
+
+// A Record is one entry. It is stored as JSON with these fields in this order,
+// less the empty ones. Digests of a caller's data are keyed.
+type Record struct {
+	Seq           int64     `json:"seq,omitzero"`
+	CorrelationID string    `json:"correlation_id,omitzero"`
+	Time          time.Time `json:"time"`
+	Stage         Stage     `json:"stage"`
+
+	// Action is what a person or the operator did, such as accept or token.create.
+	Action string   `json:"action,omitzero"`
+	User   string   `json:"user,omitzero"`
+	Agent  string   `json:"agent,omitzero"`
+	Scopes []string `json:"scopes,omitempty"`
+	Token  string   `json:"token,omitzero"`
+	Tool   string   `json:"tool,omitzero"`
+
+	// Input is absent if it was invalid, or too long to keep.
+	Input       json.RawMessage `json:"input,omitzero"`
+	InputDigest string          `json:"input_digest,omitzero"`
+	DryRun      bool            `json:"dry_run,omitzero"`
+	Notes       api.Notes       `json:"notes,omitzero"`
+
+	Outcome   api.Outcome  `json:"outcome,omitzero"`
+	Resources []string     `json:"resources,omitempty"`
+	Permits   []string     `json:"permits,omitempty"`
+	Reasons   []api.Reason `json:"reasons,omitempty"`
+	Policy    string       `json:"policy,omitzero"`
+	Approval  string       `json:"approval,omitzero"`
+
+	Capability string          `json:"capability,omitzero"`
+	Module     string          `json:"module,omitzero"`
+	Expires    time.Time       `json:"expires,omitzero"`
+	Grants     json.RawMessage `json:"grants,omitzero"`
+
+	// URL has no query, which RequestDigest covers together with the body.
+	Method        string `json:"method,omitzero"`
+	URL           string `json:"url,omitzero"`
+	RequestDigest string `json:"request_digest,omitzero"`
+	Secret        string `json:"secret,omitzero"`
+	Write         bool   `json:"write,omitzero"`
+
+	Start time.Time `json:"start,omitzero"`
+	End   time.Time `json:"end,omitzero"`
+	// Answers has the HTTP status of each request that was allowed, or 0 for none.
+	Answers      []int  `json:"answers,omitempty"`
+	OutputDigest string `json:"output_digest,omitzero"`
+	// ReplayOf is the correlation id of the earlier write that answered this one.
+	ReplayOf string `json:"replay_of,omitzero"`
+
+	Status  api.Status `json:"status,omitzero"`
+	Code    api.Code   `json:"code,omitzero"`
+	Message string     `json:"message,omitzero"`
+	// Detail is for the operator, and was not shown to the caller.
+	Detail string `json:"detail,omitzero"`
+}

@@ -1,0 +1,90 @@
+package once
+
+import (
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+// Retention is how long a write is remembered.
+const Retention = 24 * time.Hour
+
+// State is what is known of an earlier write.
+type State string
+
+// The states.
+const (
+	Running State = "running"
+	Done    State = "done"
+	// Unknown means that the write may or may not have happened.
+	Unknown State = "unknown"
+)
+
+// A Write is one attempt at a call that changes something.
+type Write struct {
+	// Call is a digest of the user, agent, tool and arguments.
+	Call string
+	// Key is a digest of the user and their idempotency key. Without one it is Call.
+	Key string
+	// Attempt is the id of the capability. Only that attempt can finish or release the key.
+	Attempt string
+}
+
+// An Earlier write stands in the way of a new one.
+type Earlier struct {
+	Write
+	State       State
+	Correlation string
+	// Result is what Finish stored.
+	Result []byte
+}
+
+func (e *Earlier) Error() string { return "an earlier write is " + string(e.State) }
+
+// Check returns an *Earlier if the write must not run. That is one under the
+// same key, or the same call under any key if its outcome is unknown. Two keys
+// otherwise make two writes, but no key cannot be told from a retry.
+func (w Write) Check(r store.Reader) error {
+	now := r.Now().UnixMilli()
+	return r.Query(func(scan store.Scan) error {
+		var e Earlier
+		var deadline int64
+		if err := scan(&e.Key, &e.Call, &e.Attempt, &e.Correlation, &e.State, &deadline, &e.Result); err != nil {
+			return err
+		}
+		if e.State == Running && deadline <= now {
+			e.State = Unknown // Its process died.
+		}
+		keyless := w.Key == w.Call || e.Key == e.Call
+		if e.Key == w.Key || e.State == Unknown || e.State == Running && keyless {
+			return &e
+		}
+		return nil
+	}, `SELECT id, call, attempt, correlation, state, deadline, result FROM writes
+		WHERE (id = $1 OR call = $2 AND state <> 'done') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
+}
+
+// Begin holds the write's key. If Finish does not follow within the given
+// time, the outcome counts as unknown.
+func (w Write) Begin(tx *store.Tx, correlation string, within time.Duration) error {
+	if err := w.Check(tx); err != nil {
+		return err
+	}
+	if err := tx.Do("DELETE FROM writes WHERE id = $1", w.Key); err != nil {
+		return err
+	}
+	deadline := tx.Now().Add(within)
+	return tx.Do("INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+		w.Key, w.Call, w.Attempt, correlation, string(Running), deadline.UnixMilli(), deadline.Add(Retention).UnixMilli())
+}
+
+// Finish records how the write ended.
+func (w Write) Finish(tx *store.Tx, state State, result []byte) error {
+	return tx.Do("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5",
+		string(state), result, tx.Now().Add(Retention).UnixMilli(), w.Key, w.Attempt)
+}
+
+// Release lets the write be made again.
+func (w Write) Release(tx *store.Tx) error {
+	return tx.Do("DELETE FROM writes WHERE id = $1 AND attempt = $2", w.Key, w.Attempt)
+}
