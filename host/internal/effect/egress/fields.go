@@ -1,0 +1,144 @@
+package egress
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+// A fieldCheck holds a request's fields to a grant. Names match exactly, so one
+// in another letter case is unlisted.
+type fieldCheck struct {
+	allowed map[string]capabilities.Field
+	seen    map[string]bool
+}
+
+func checkFields(allowed map[string]capabilities.Field, query url.Values, header http.Header, body []byte) error {
+	c := fieldCheck{allowed, map[string]bool{}}
+	if err := c.form(query); err != nil {
+		return err
+	}
+	if len(body) > 0 {
+		if err := c.body(header, body); err != nil {
+			return err
+		}
+	}
+	// Leaving out a bound field, such as a tenant, could widen the request.
+	for _, name := range slices.Sorted(maps.Keys(allowed)) {
+		if allowed[name].Value != nil && !c.seen[name] {
+			return fmt.Errorf("field %q is bound to this call, and is missing", name)
+		}
+	}
+	return nil
+}
+
+func (c fieldCheck) body(header http.Header, body []byte) error {
+	if header.Get("Content-Type") == "" {
+		header.Set("Content-Type", "application/json") // So that the service reads it as it is read here.
+	}
+	media, parameters, err := mime.ParseMediaType(header.Get("Content-Type"))
+	if charset := parameters["charset"]; err != nil || header.Get("Content-Encoding") != "" || charset != "" && !strings.EqualFold(charset, "utf-8") {
+		return errors.New("the body must be uncompressed UTF-8, for its fields to be checked")
+	}
+	switch {
+	case media == "application/x-www-form-urlencoded":
+		form, err := url.ParseQuery(string(body))
+		if err != nil {
+			return errors.New("the body is not a valid form")
+		}
+		return c.form(form)
+	case media == "application/json" || strings.HasSuffix(media, "+json"):
+		value, err := registry.Parse(body)
+		if err != nil {
+			return fmt.Errorf("in the body, %w", err)
+		}
+		return c.children("", value)
+	}
+	return errors.New("the body must be JSON or a form, for its fields to be checked")
+}
+
+func (c fieldCheck) form(values url.Values) error {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		for _, value := range values[name] {
+			if err := c.field(name, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// children checks the members of an object, or the items of a list by their index.
+func (c fieldCheck) children(prefix string, value any) error {
+	members, isObject := value.(map[string]any)
+	if items, isList := value.([]any); isList {
+		members = make(map[string]any, len(items))
+		for i, item := range items {
+			members[strconv.Itoa(i)] = item
+		}
+	} else if !isObject {
+		return fmt.Errorf("field %.100q is not listed in the grant", strings.TrimSuffix(prefix, "."))
+	}
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		name := prefix + key
+		_, listed := c.allowed[name]
+		var err error
+		switch {
+		case strings.Contains(key, ".") && !c.allowed[name].Any:
+			err = fmt.Errorf("the key %.100q could be taken for a nested field", key)
+		case !listed && c.listsUnder(name+"."):
+			err = c.children(name+".", members[key])
+		default:
+			err = c.field(name, members[key])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c fieldCheck) listsUnder(prefix string) bool {
+	for name := range c.allowed {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c fieldCheck) field(name string, value any) error {
+	rule, listed := c.allowed[name]
+	switch {
+	case !listed:
+		return fmt.Errorf("field %.100q is not listed in the grant", name)
+	case rule.Any:
+		return nil
+	case c.seen[name]:
+		return fmt.Errorf("field %q appears twice", name)
+	case rule.Value == nil || !equal(rule.Value, value):
+		return fmt.Errorf("field %q differs from what this call is bound to", name)
+	}
+	c.seen[name] = true
+	return nil
+}
+
+// equal compares single values as text, since a form has no other type.
+func equal(bound []byte, value any) bool {
+	want, err := registry.Parse(bound)
+	if wantText, ok := registry.Text(want); ok {
+		text, ok := registry.Text(value)
+		return ok && text == wantText
+	}
+	return err == nil && bytes.Equal(registry.Canonical(want), registry.Canonical(value))
+}
