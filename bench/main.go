@@ -1,0 +1,101 @@
+// Command bench measures Toolgate beside an ungoverned Extism host, on the same
+// module, over MCP Streamable HTTP. Each server is a process of its own.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/toolgate/toolgate/host/server"
+)
+
+// target is the least ratio to the fresh baseline on the first workload.
+const target = 10
+
+type workload struct {
+	clients, bytes int
+}
+
+var workloads = []workload{{32, 100}, {1, 100}, {8, 64 << 10}, {2, 1 << 20}}
+
+func main() {
+	binary := flag.String("toolgate", "bin/toolgate", "the binary to measure")
+	length := flag.Duration("time", 4*time.Second, "the length of one round")
+	rounds := flag.Int("rounds", 3, "rounds for each server; the median counts")
+	first := flag.Bool("first", false, "run only the first workload")
+	baseline := flag.String("baseline", "", "be a baseline server, fresh or shared, for the module in the argument")
+	flag.Parse()
+	// The clients and the baselines get it too, so that it does not count in the ratio.
+	server.TuneCollector()
+
+	var err error
+	if *first {
+		workloads = workloads[:1]
+	}
+	if *baseline != "" {
+		err = serveBaseline(context.Background(), flag.Arg(0), *baseline == "shared")
+	} else {
+		err = compare(context.Background(), *binary, *length, *rounds)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func compare(ctx context.Context, binary string, length time.Duration, rounds int) (err error) {
+	field, err := setUp(ctx, binary)
+	defer func() { err = errors.Join(err, field.close()) }()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("%s, %s/%s, %d cores; median of %d rounds of %v\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds, length)
+	table := tabwriter.NewWriter(os.Stdout, 10, 0, 2, ' ', tabwriter.AlignRight)
+	_, _ = fmt.Fprintln(table, "clients\tbytes\tserver\tcalls/s\tmedian\tp99\tto fresh\t")
+	var headline float64
+	governed := 0
+	for _, w := range workloads {
+		samples := make([][]sample, len(field.servers))
+		// The servers take turns, so that a noisy spell falls on all of them.
+		for range rounds {
+			for i, s := range field.servers {
+				one, err := drive(ctx, s, w.clients, strings.Repeat("governed, ", w.bytes/10), length)
+				if err != nil {
+					return fmt.Errorf("%s: %w", s.name, err)
+				}
+				if samples[i] = append(samples[i], one); s.token != "" {
+					governed += one.calls
+				}
+			}
+		}
+		for i, s := range field.servers {
+			m := median(samples[i])
+			ratio := m.rate / median(samples[0]).rate
+			_, _ = fmt.Fprintf(table, "%d\t%d\t%s\t%.0f\t%.2f ms\t%.2f ms\t%.1fx\t\n", w.clients, w.bytes, s.name, m.rate, m.median.Seconds()*1000, m.p99.Seconds()*1000, ratio)
+			if s.token != "" {
+				headline = cmp.Or(headline, ratio)
+			}
+		}
+	}
+	if err := errors.Join(table.Flush(), field.checkLedger(ctx, governed)); err != nil {
+		return err
+	}
+	fmt.Printf("\nAll %d governed calls are in the ledger. Toolgate serves %.1f times the fresh baseline; the target is %d.\n", governed, headline, target)
+	if headline < target {
+		return errors.New("the target is missed")
+	}
+	return nil
+}
+
+func median(samples []sample) sample {
+	return slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return cmp.Compare(a.rate, b.rate) })[len(samples)/2]
+}

@@ -1,0 +1,131 @@
+package host
+
+import (
+	"context"
+	"time"
+
+	"github.com/cedar-policy/cedar-go/types"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/effect"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/policy"
+	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+)
+
+// Call takes a proposal down the whole path: Authorize, then Execute. Whatever
+// happens, it is in the Result, and in the ledger before the Result is returned.
+func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposal) api.Result {
+	return h.govern(ctx, caller, proposal, func(c *call) error {
+		capability, err := c.authorize(ctx)
+		if err != nil || proposal.DryRun {
+			return err
+		}
+		return c.execute(ctx, capability)
+	})
+}
+
+// Authorize decides a proposal. If the Result's status is success, and this is
+// no dry run, the capability lets this Host execute it once, within two minutes.
+func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Proposal) (capability string, result api.Result) {
+	result = h.govern(ctx, caller, proposal, func(c *call) (err error) {
+		capability, err = c.authorize(ctx)
+		return err
+	})
+	if result.Status != api.Success {
+		capability = ""
+	}
+	return capability, result
+}
+
+// Execute runs the proposal that a capability was issued for, and spends it.
+func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Proposal, capability string) api.Result {
+	return h.govern(ctx, caller, proposal, func(c *call) error {
+		c.presented = true
+		if proposal.DryRun {
+			return stopf(api.InputInvalid, "a dry run has nothing to execute")
+		}
+		if err := c.read(ctx); err != nil {
+			return err
+		}
+		return c.execute(ctx, capability)
+	})
+}
+
+func (c *call) authorize(ctx context.Context) (capability string, err error) {
+	for _, step := range []func(context.Context) error{
+		c.read,    // the registry, the arguments, the resources
+		c.decide,  // the host's facts, and policy
+		c.narrow,  // the grants, for this call alone
+		c.consult, // people, if policy asks for them
+	} {
+		if err := step(ctx); err != nil {
+			return "", err
+		}
+	}
+	if c.proposal.DryRun {
+		return "", nil
+	}
+	return c.issue()
+}
+
+func (c *call) execute(ctx context.Context, capability string) error {
+	if err := c.redeem(capability); err != nil {
+		return err
+	}
+	return c.run(ctx)
+}
+
+// govern is the one door: it takes a call along a path, and records how it ended.
+func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Proposal, path func(*call) error) api.Result {
+	// Close holds the lock while it waits, and a call that comes then is turned away.
+	if !h.open.TryRLock() {
+		return closedResult
+	}
+	defer h.open.RUnlock()
+	if h.closed {
+		return closedResult
+	}
+	c := &call{Node: h.node, host: h, caller: withAgent(caller), proposal: proposal, stage: ledger.Decision}
+	c.journal, c.began = ledger.NewJournal(c.Store), c.Store.Now().UTC()
+	return c.finish(ctx, path(c))
+}
+
+var closedResult = api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: ErrClosed.Error()}
+
+// A call is one proposal on its way. Each step fills in the fields that the next ones need.
+type call struct {
+	*node.Node
+	host     *Host
+	caller   api.Caller
+	proposal api.Proposal
+	began    time.Time
+	journal  *ledger.Journal
+	// stage is that of the record that ends the call, or "" if that record is made.
+	stage ledger.Stage
+	// introduced is set once the journal needs no record of the proposal.
+	introduced bool
+	// presented marks a capability that has been outside the host.
+	presented bool
+
+	tool      *workspace.Tool
+	arguments *registry.Arguments
+	resources []types.EntityUID
+	facts     types.EntityGetter
+	decision  policy.Decision
+	plugin    sandbox.Plugin
+	grants    capabilities.Grants
+	approval  string
+
+	// write is nil for a call that may be repeated.
+	write   *once.Write
+	effects *effect.Call
+	started time.Time
+
+	result api.Result
+}

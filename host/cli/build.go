@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/host/internal/author"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+)
+
+func (a *app) buildVerb() *cobra.Command {
+	return verb("build [NAME]", "Build one Go plugin, or all of them", 0, 1, a.build)
+}
+
+func (a *app) build(ctx context.Context, names []string) error {
+	dir, err := workspace.Find(a.dir)
+	if err != nil {
+		return err
+	}
+	if len(names) == 0 {
+		if names = author.Sources(dir); len(names) == 0 {
+			return errors.New(`no plugin here has Go source; start one with "toolgate new NAME"`)
+		}
+	}
+	for _, name := range names {
+		built, err := author.Build(ctx, dir, name)
+		if err != nil {
+			return err
+		}
+		if !built.Snapshot {
+			tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.26 avoids that", name)
+		}
+		if a.json {
+			err = a.emit(built)
+		} else {
+			a.say("Built %s (%s): %s", name, humanize.IBytes(uint64(built.Bytes)), strings.Join(built.Tools, ", "))
+		}
+		if err := errors.Join(err, a.out.Flush()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+var exitOf = map[api.Status]int{api.Error: exitError, api.Blocked: exitBlocked, api.Pending: exitPending}
+
+func (a *app) callVerb() *cobra.Command {
+	var caller api.Caller
+	var proposal api.Proposal
+	var input string
+	c := verb("call TOOL --user U [--agent A] [--scope S] --input JSON|@FILE|- [--dry-run] [--idempotency-key K]",
+		"Make one governed call", 1, 1, func(ctx context.Context, args []string) (err error) {
+			if caller.User == "" {
+				return errNoUser
+			}
+			proposal.Tool = args[0]
+			if proposal.Input, err = readInput(input); err != nil {
+				return err
+			}
+			return a.withHost(ctx, func(h *host.Host, _ *node.Node) error {
+				result := h.Call(ctx, caller, proposal)
+				if a.exit = exitOf[result.Status]; a.json {
+					return a.emit(result)
+				}
+				a.printResult(result, caller)
+				return nil
+			})
+		})
+	callerFlags(c, &caller)
+	c.Flags().StringVar(&input, "input", "{}", "the arguments: JSON, @FILE, or - for standard input")
+	c.Flags().BoolVar(&proposal.DryRun, "dry-run", false, "decide the call, and neither run it nor ask anyone")
+	c.Flags().StringVar(&proposal.IdempotencyKey, "idempotency-key", "", "a repeat of a write under this key gets the first result")
+	c.Flags().StringVar(&proposal.RunID, "run", "", "an id by which the ledger groups calls")
+	return c
+}
+
+// readInput reads past the host's limit, so that the host refuses and records an input that is over it.
+func readInput(input string) ([]byte, error) {
+	const limit = 4 * registry.MaxInputBytes
+	if input == "-" {
+		return config.Text("standard input", os.Stdin, limit)
+	}
+	if file, ok := strings.CutPrefix(input, "@"); ok {
+		return config.ReadText("", file, limit)
+	}
+	return []byte(input), nil
+}
+
+// printResult puts the tool's output alone on standard output.
+func (a *app) printResult(r api.Result, caller api.Caller) {
+	if r.WouldExecute != nil {
+		a.printDryRun(r)
+		return
+	}
+	if r.Status == api.Success {
+		var text string
+		if json.Unmarshal(r.Output, &text) != nil || string(r.Output) == "null" {
+			text = strings.ReplaceAll(string(r.Output), "\r", "")
+		}
+		_, _ = a.out.WriteString(visible(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
+	} else {
+		tell("%s (%s): %s", r.Status, r.Code, r.Message)
+	}
+	for _, reason := range r.Reasons {
+		tell("  %s: %s", reason.ID, cmp.Or(reason.Text, "this rule matches"))
+	}
+	if r.Replayed {
+		tell("This is the result of an earlier run of the same write.")
+	}
+	if r.Approval != nil {
+		tell("Answer it before %s, as the person who is asked:", moment(r.Approval.Expires))
+		tell("  export %s=$(%s)", tokenVariable, a.command("token create --human --user "+shellQuote(answerer(r, caller))))
+		tell("  %s", a.command("approvals accept "+r.Approval.ID))
+	}
+}
+
+func answerer(r api.Result, caller api.Caller) string {
+	if r.Outcome == api.Escalate {
+		return "PERSON"
+	}
+	return caller.User
+}
+
+func (a *app) printDryRun(r api.Result) {
+	a.say("dry run: %s, outcome %s, would execute: %t", r.Status, cmp.Or(r.Outcome, "none"), *r.WouldExecute)
+	if r.Code != "" {
+		a.say("  %s: %s", r.Code, r.Message)
+	}
+	for _, reason := range r.Reasons {
+		a.say("  reason     %s  %s", reason.ID, reason.Text)
+	}
+	for _, ask := range r.Asks {
+		a.say("  would ask  %s", question(ask))
+	}
+	if b := r.Bindings; b != nil {
+		a.say("  caller     %s, through %s", b.User, b.Agent)
+		a.say("  resources  %s", strings.Join(b.Resources, ", "))
+		a.say("  arguments  %s", b.Arguments)
+		a.say("  module     %s", b.Module)
+		a.say("  policy     %s", b.Policy)
+		a.say("  grants     %s", b.Grants)
+	}
+}

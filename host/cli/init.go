@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate/host/internal/author"
+)
+
+func (a *app) initVerb() *cobra.Command {
+	return verb("init", "Write and build a starter workspace", 0, 0, func(ctx context.Context, _ []string) error {
+		if err := author.Init(a.dir); err != nil {
+			return err
+		}
+		if err := a.build(ctx, nil); err != nil || a.json {
+			return err
+		}
+		a.say("")
+		a.say("The workspace is ready. Send a message, and read it:")
+		a.say("  %s", a.command(`call notification_send --user u-1042 --input '{"recipient": "desk@corp.example", "template": "welcome"}'`))
+		a.say("  %s", a.command("inbox"))
+		a.say("A recipient at partner.example needs your approval, and one at blocked.example is denied.")
+		return nil
+	})
+}

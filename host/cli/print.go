@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// visible spells out whatever a terminal would act on or hide, as JSON would
+// escape it, so that JSON stays JSON. keep lists the exceptions.
+func visible(text, keep string) string {
+	var out strings.Builder
+	for _, r := range text {
+		hidden := unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+		if r < unicode.MaxASCII && r >= ' ' || unicode.IsPrint(r) && !hidden || strings.ContainsRune(keep, r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// say prints one line for a person. No value in it can start another.
+func (a *app) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(a.out, visible(fmt.Sprintf(format, args...), ""))
+}
+
+// tell prints a line beside the output, for a person.
+func tell(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, visible(fmt.Sprintf(format, args...), ""))
+}
+
+func (a *app) emit(value any) error {
+	encoded, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		a.say("%s", encoded)
+	}
+	return err
+}
+
+// list prints items as JSON Lines, or as a table with a row for each.
+func list[T any](a *app, items []T, header string, row func(T) []string) error {
+	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
+	if !a.json {
+		_, _ = fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
+	}
+	for _, item := range items {
+		if a.json {
+			if err := a.emit(item); err != nil {
+				return err
+			}
+			continue
+		}
+		cells := row(item)
+		for i, cell := range cells {
+			cells[i] = visible(cell, "")
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+func (a *app) printError(err error) {
+	fmt.Fprintln(os.Stderr, "toolgate:", visible(strings.TrimSpace(err.Error()), "\n\t"))
+}
+
+func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+var shellWord = regexp.MustCompile(`^[\w./:@-]+$`)
+
+func shellQuote(word string) string {
+	if shellWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// notes is the operator's log in a short-lived verb, where the result already says when and what.
+type notes struct{}
+
+func (notes) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (n notes) WithAttrs([]slog.Attr) slog.Handler             { return n }
+func (n notes) WithGroup(string) slog.Handler                  { return n }
+
+func (notes) Handle(_ context.Context, r slog.Record) error {
+	parts := []string{"note", r.Message}
+	if r.Level >= slog.LevelWarn {
+		parts[0] = "warning"
+	}
+	for attr := range r.Attrs {
+		if value := strings.TrimSpace(attr.Value.String()); value != "" && !slices.Contains([]string{"code", "tool", "user", "correlation_id"}, attr.Key) {
+			parts = append(parts, value)
+		}
+	}
+	tell("%s", strings.Join(parts, ": "))
+	return nil
+}

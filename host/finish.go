@@ -1,0 +1,130 @@
+package host
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/approval"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/once"
+)
+
+// A stop ends a call with a code. Its detail is for the operator alone.
+type stop struct {
+	code            api.Code
+	message, detail string
+}
+
+func (s *stop) Error() string { return s.message }
+
+func stopf(code api.Code, format string, args ...any) *stop {
+	return &stop{code: code, message: fmt.Sprintf(format, args...)}
+}
+
+// finish makes the result of a call that ended with err, and commits the
+// journal. Nothing is returned that the ledger does not know of.
+func (c *call) finish(ctx context.Context, err error) api.Result {
+	failed := c.commit(err)
+	// The commit may also spend the capability, so a conflict there is the call's real end.
+	if _, conflict := c.explain(failed); failed != nil && conflict {
+		failed = c.commit(failed)
+	}
+	if failed != nil {
+		c.result.Replayed = false
+		c.conclude(c.unavailable(failed))
+	} else {
+		c.deliver(ctx)
+	}
+	return c.final()
+}
+
+func (c *call) commit(err error) error {
+	c.introduce()
+	record := c.conclude(err)
+	if c.stage == "" {
+		return c.journal.Commit()
+	}
+	if !c.result.Replayed {
+		c.settle()
+	}
+	return c.journal.Commit(record)
+}
+
+// conclude sets the result of a call that ended with err, and returns its record.
+func (c *call) conclude(err error) ledger.Record {
+	ending, _ := c.explain(err)
+	r := &c.result
+	r.Status, r.Code, r.Message = ending.code.Status(), ending.code, c.Secrets.ScrubText(ending.message)
+	if r.Status != api.Success {
+		r.Output = nil
+	}
+	if r.Status != api.Pending {
+		r.Approval = nil
+	}
+	record := c.closingRecord(ending)
+	if earlier, ok := errors.AsType[*once.Earlier](err); ok {
+		record.ReplayOf = earlier.Correlation
+	}
+	if record.Detail != "" {
+		c.Log.Info("a call was stopped", "code", r.Code, "tool", record.Tool, "user", record.User, "why", record.Detail, "correlation_id", c.journal.Correlation)
+	}
+	return record
+}
+
+// explain turns any error into a stop. expected is false for a failure of the host's own.
+func (c *call) explain(err error) (ending *stop, expected bool) {
+	if known, ok := errors.AsType[*stop](err); ok {
+		return known, true
+	}
+	if check, ok := errors.AsType[*capabilities.Error](err); ok {
+		return stopf(api.Code(check.Code), "%v", check), true
+	}
+	if earlier, ok := errors.AsType[*once.Earlier](err); ok {
+		return c.repeat(earlier), true
+	}
+	switch {
+	case err == nil:
+		return &stop{}, true
+	case errors.Is(err, approval.ErrSpent):
+		return stopf(api.ApprovalSpent, "%v; repeat the call to ask again", err), true
+	case errors.Is(err, approval.ErrTooMany):
+		return stopf(api.RateLimited, "%v; have those answered first", err), true
+	}
+	return c.unavailable(err), false
+}
+
+// unavailable is the end of a call that the host could not record. It never
+// says that nothing left the sandbox if something did.
+func (c *call) unavailable(cause error) *stop {
+	ending := stopf(api.HostUnavailable, "the host cannot keep its records at the moment, so nothing was done; try again later")
+	if c.wrote() {
+		ending = outcomeUnknown("it was sent, and the host could not record what followed")
+	} else if c.effects != nil && len(c.effects.Session.Hops) > 0 {
+		ending = stopf(api.ToolFailed, "the host cannot keep its records at the moment, so the result is withheld; try again later")
+	}
+	ending.detail = cause.Error()
+	return ending
+}
+
+// final adds what only the caller is told.
+func (c *call) final() api.Result {
+	r := c.result
+	r.CorrelationID = c.journal.Correlation
+	if !c.proposal.DryRun {
+		return r
+	}
+	r.WouldExecute = new(r.Status == api.Success && !r.Replayed)
+	if r.Status == api.Success || r.Status == api.Pending {
+		b := c.binding()
+		grants, _ := json.Marshal(c.grants) //nolint:errchkjson // Its raw parts are canonical JSON.
+		r.Bindings = &api.Bindings{
+			User: b.User, Agent: b.Actor.Agent, Tool: b.Tool, Scope: b.Scope, Resources: b.Resources,
+			Arguments: b.Arguments, Module: b.Module, Policy: b.Policy, Grants: grants,
+		}
+	}
+	return r
+}

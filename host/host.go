@@ -1,0 +1,116 @@
+// Package host is Toolgate as a library. Open a workspace, and hand each call
+// that a model proposes to Call. The CLI and the MCP server do no more than that.
+package host
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/node"
+)
+
+// A Host governs and runs the tools of one workspace. It is safe for concurrent use.
+type Host struct {
+	node *node.Node
+
+	// open is held for reading by each call, so that Close can wait for them.
+	open   sync.RWMutex
+	closed bool
+}
+
+// An Option changes how a workspace is opened.
+type Option func(*node.Options)
+
+// Facts looks entities up in the embedding program's own data. It returns
+// those of uids that it knows, and the workspace's files answer for the rest.
+// An error defers the call.
+type Facts func(ctx context.Context, uids []cedar.EntityUID) ([]cedar.Entity, error)
+
+// WithFacts asks facts on every call, before the workspace's files. Declare the
+// types that it returns in a .cedarschema: an entity that does not fit is an error.
+func WithFacts(facts Facts) Option { return func(o *node.Options) { o.Facts = facts } }
+
+// Secrets returns a secret's value by its name in toolgate.yaml.
+type Secrets func(ctx context.Context, name string) (string, error)
+
+// WithSecrets supplies the secrets that have no env or file. Each is asked for
+// once by Open, and then whenever a request needs it.
+func WithSecrets(secrets Secrets) Option {
+	return func(o *node.Options) { o.Secrets = (func(context.Context, string) (string, error))(secrets) }
+}
+
+// WithLogger sends the operator's log somewhere else than slog.Default.
+func WithLogger(log *slog.Logger) Option { return func(o *node.Options) { o.Log = log } }
+
+// Open loads the workspace in dir. The error names each fault's file, line and fix.
+func Open(ctx context.Context, dir string, options ...Option) (*Host, error) {
+	var o node.Options
+	for _, option := range options {
+		option(&o)
+	}
+	n, err := node.Open(ctx, dir, o)
+	if err != nil {
+		return nil, err
+	}
+	return On(n), nil
+}
+
+// On is Open for this module's own commands, which also need the parts inside.
+func On(n *node.Node) *Host { return &Host{node: n} }
+
+// ErrClosed is the error for a Host that has been closed.
+var ErrClosed = errors.New("the host is closed")
+
+// Close waits for the calls in progress, and frees everything.
+func (h *Host) Close() error {
+	h.open.Lock()
+	defer h.open.Unlock()
+	if h.closed {
+		return nil
+	}
+	h.closed = true
+	return h.node.Close()
+}
+
+// Tools lists, by name, the tools of which some call by this caller could be permitted.
+func (h *Host) Tools(ctx context.Context, caller api.Caller) ([]api.Tool, error) {
+	if err := identity.Check(caller); err != nil {
+		return nil, err
+	}
+	names, err := h.visible(ctx, withAgent(caller), slices.Sorted(maps.Keys(h.node.Workspace.Tools)))
+	tools := make([]api.Tool, len(names))
+	for i, name := range names {
+		tools[i] = h.node.Workspace.Tools[name].Tool.Tool
+	}
+	return tools, err
+}
+
+// visible keeps the names of the tools that the caller may know of.
+func (h *Host) visible(ctx context.Context, caller api.Caller, names []string) ([]string, error) {
+	rules := h.node.Workspace.Policy
+	facts, err := h.node.Facts(ctx, func() (roots []cedar.EntityUID) {
+		for _, name := range names {
+			roots = append(roots, rules.Roots(caller, name, nil)...)
+		}
+		return roots
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !rules.Could(caller, name, facts) }), nil
+}
+
+func withAgent(caller api.Caller) api.Caller {
+	if caller.Agent == "" {
+		caller.Agent = api.DefaultAgent
+	}
+	return caller
+}

@@ -1,0 +1,131 @@
+package author
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/sandbox"
+)
+
+// Sources lists the plugins that have Go source.
+func Sources(dir string) []string {
+	found, _ := fs.Glob(os.DirFS(dir), config.PluginsDir+"/[^.]*/*.go")
+	for i, file := range found {
+		found[i] = path.Base(path.Dir(file))
+	}
+	return slices.Compact(found)
+}
+
+// Built says what a build made.
+type Built struct {
+	Plugin string   `json:"plugin"`
+	Tools  []string `json:"tools"`
+	Bytes  int      `json:"bytes"`
+	// Snapshot is false if this Go release leaves the plugin starting anew for each call.
+	Snapshot bool `json:"snapshot"`
+}
+
+// Build compiles a plugin of the workspace at the absolute path dir, and writes
+// its module and manifest. A build that fails changes neither.
+func Build(ctx context.Context, dir, name string) (*Built, error) {
+	folder := config.PluginsDir + "/" + name
+	if sources := Sources(dir); !slices.Contains(sources, name) {
+		return nil, fmt.Errorf(`%s has no Go source%s`, folder, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
+	}
+	cache, err := node.StatePath(dir, node.CacheDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := writeSDK(dir); err != nil {
+		return nil, err
+	}
+
+	// Exports are fixed at compile time, and only the running plugin knows its tools.
+	draft, err := compile(ctx, config.Path(dir, folder), nil)
+	if err != nil {
+		return nil, fmt.Errorf("build %s: %w", folder, err)
+	}
+	described, err := describe(ctx, sandbox.NewInterpreter, name, draft)
+	if err != nil {
+		return nil, err
+	}
+	manifest, exports, err := manifestOf(name, described)
+	if err != nil {
+		return nil, err
+	}
+	module, err := compile(ctx, config.Path(dir, folder), exports)
+	if err != nil {
+		return nil, fmt.Errorf("build %s: %w", folder, err)
+	}
+	// This run proves the module in the real sandbox, and leaves it in the compile cache.
+	if _, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.New(cache) }, name, module); err != nil {
+		return nil, err
+	}
+	built := &Built{Plugin: name, Bytes: len(module), Snapshot: bytes.Contains(module, []byte("\x0ftoolgate_reseed\x00"))}
+	for _, e := range exports {
+		built.Tools = append(built.Tools, e.tool)
+	}
+	return built, files{folder + "/" + config.ModuleFile: module, folder + "/" + config.ManifestFile: manifest}.write(dir)
+}
+
+// An export is the function of a module that runs a tool.
+type export struct{ tool, name string }
+
+var takenExports = regexp.MustCompile(`^(memory|resume|getsp|run|hs_init|toolgate_.*|tool_.*)$`)
+
+func exportOf(tool string) export {
+	if takenExports.MatchString(tool) {
+		return export{tool, "tool_" + tool}
+	}
+	return export{tool, tool}
+}
+
+// compile builds the package in folder. The exports exist only in an overlay.
+func compile(ctx context.Context, folder string, exports []export) ([]byte, error) {
+	scratch, err := os.MkdirTemp("", "toolgate-build-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	// Go matches an overlay against the folder's real path.
+	if folder, err = filepath.EvalSymlinks(folder); err != nil {
+		return nil, err
+	}
+	stubs := fmt.Appendf(nil, "package main\n\nimport toolgate_sdk %q\n\nvar _ = toolgate_sdk.Serve\n", rootModule+"/sdk")
+	for i, e := range exports {
+		stubs = fmt.Appendf(stubs, "\n//go:wasmexport %s\nfunc toolgate_export%d() int32 { return toolgate_sdk.Serve(%q) }\n", e.name, i, e.tool)
+	}
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(folder, "toolgate_exports.go"): filepath.Join(scratch, "exports.go")}})
+	if err != nil {
+		return nil, err
+	}
+	if err := (files{"exports.go": stubs, "overlay.json": overlay}).write(scratch); err != nil {
+		return nil, err
+	}
+
+	module := filepath.Join(scratch, config.ModuleFile)
+	command := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", //nolint:gosec // The paths are this function's own.
+		"-tags=toolgate_reseed", "-ldflags=-s -checklinkname=0", "-overlay="+filepath.Join(scratch, "overlay.json"), "-o="+module, ".")
+	command.Dir = folder
+	command.Env = append(command.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOWORK=off")
+	if output, err := command.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New(`Go is not on the PATH; install Go 1.26 or later, and run "toolgate build"`) //nolint:staticcheck // Go is a name.
+	} else if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(output))
+	}
+	return os.ReadFile(module)
+}

@@ -1,0 +1,136 @@
+// Package author writes and builds Go plugins, and the starter workspace.
+package author
+
+import (
+	"bytes"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+	"github.com/toolgate/toolgate/plugins"
+	"github.com/toolgate/toolgate/policies"
+)
+
+const (
+	rootModule = "github.com/toolgate/toolgate"
+	sdkDir     = "sdk"
+	goVersion  = "go 1.26\n"
+)
+
+var (
+	//go:embed templates/main.go.txt
+	mainTemplate string
+	//go:embed templates/toolgate.yaml
+	starterSettings []byte
+)
+
+// files maps paths in a workspace to their content.
+type files map[string][]byte
+
+// New writes the source of a plugin with one tool, both called name.
+func New(dir, name string) error {
+	if err := registry.CheckName(name); err != nil {
+		return err
+	}
+	folder := config.PluginsDir + "/" + name
+	if _, err := os.Stat(config.Path(dir, folder)); err == nil {
+		return fmt.Errorf("%s exists; choose another name", folder)
+	}
+	return create(dir, files{folder + "/main.go": fmt.Appendf(nil, mainTemplate, name), folder + "/go.mod": GoMod(name)})
+}
+
+// GoMod returns a go.mod that finds the SDK in the workspace, and so needs no network.
+func GoMod(name string) []byte {
+	return fmt.Appendf(nil, "module plugin.local/%s\n\n%s\nrequire %s v0.0.0\n\n// \"toolgate build\" keeps the SDK there.\nreplace %[3]s => ../../%s/%s\n",
+		name, goVersion, rootModule, workspace.StateDir, sdkDir)
+}
+
+// Init writes the starter workspace, with its plugins as source.
+func Init(dir string) error {
+	starter := files{config.SettingsFile: starterSettings}
+	if err := errors.Join(starter.add(workspace.PoliciesDir, policies.Starter), starter.add(config.PluginsDir, plugins.Source)); err != nil {
+		return err
+	}
+	names, err := fs.Glob(plugins.Source, "*")
+	for _, name := range names {
+		starter[config.PluginsDir+"/"+name+"/go.mod"] = GoMod(name)
+	}
+	if err != nil {
+		return err
+	}
+	return create(dir, starter)
+}
+
+// add copies a tree into a folder, less its tests.
+func (f files) add(folder string, tree fs.FS) error {
+	return fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
+			f[folder+"/"+name], err = fs.ReadFile(tree, name)
+		}
+		return err
+	})
+}
+
+// create writes files and the SDK. If any file exists, it writes none.
+func create(dir string, created files) error {
+	for _, name := range slices.Sorted(maps.Keys(created)) {
+		if _, err := os.Lstat(config.Path(dir, name)); err == nil {
+			return fmt.Errorf("%s exists, so nothing was written; choose an empty folder with --dir", config.Path(dir, name))
+		}
+	}
+	return errors.Join(created.write(dir), writeSDK(dir))
+}
+
+// writeSDK makes a stub of the root module that holds only this release's SDK.
+func writeSDK(dir string) error {
+	root, err := node.StatePath(dir, sdkDir)
+	if err != nil {
+		return err
+	}
+	stub := files{"./go.mod": []byte("module " + rootModule + "\n\n" + goVersion)}
+	if err := stub.add(".", toolgate.SDK); err != nil {
+		return err
+	}
+	// Files of another release would be compiled along with these.
+	stale, _ := fs.Glob(os.DirFS(root), "sdk/*.go")
+	nested, _ := fs.Glob(os.DirFS(root), "sdk/*/*.go")
+	for _, name := range append(stale, nested...) {
+		if stub["./"+name] == nil {
+			err = errors.Join(err, os.Remove(config.Path(root, name)))
+		}
+	}
+	return errors.Join(err, stub.write(root))
+}
+
+// write replaces each file that differs, so that a reader sees the old one or the new one whole.
+func (f files) write(dir string) error {
+	for name, content := range f {
+		path := config.Path(dir, name)
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+			continue
+		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil { //nolint:gosec // These are source files.
+			return err
+		}
+		temporary := filepath.Join(filepath.Dir(path), "."+rand.Text())
+		if err := os.WriteFile(temporary, content, 0o644); err != nil { //nolint:gosec // These are source files.
+			return errors.Join(err, os.Remove(temporary))
+		}
+		if err := os.Rename(temporary, path); err != nil {
+			return errors.Join(err, os.Remove(temporary))
+		}
+	}
+	return nil
+}

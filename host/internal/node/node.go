@@ -1,0 +1,162 @@
+// Package node opens the parts of a host and wires them together.
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cedar-policy/cedar-go/types"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/approval"
+	"github.com/toolgate/toolgate/host/internal/effect"
+	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/secret"
+	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+)
+
+const sweepEvery = 5 * time.Second
+
+// Options are what a host's surroundings can supply. Each may be nil.
+type Options struct {
+	Facts   func(context.Context, []types.EntityUID) ([]types.Entity, error)
+	Secrets secret.Provider
+	Log     *slog.Logger
+	Now     func() time.Time
+	Network *egress.Network
+}
+
+// A Node is the open parts of one host.
+type Node struct {
+	*State
+	effect.Services
+	Workspace *workspace.Workspace
+	Sandbox   *sandbox.Sandbox
+	Issuer    *capabilities.Issuer
+	Verifier  *capabilities.Verifier
+	// Holder stands for a key that is made at start and kept by nobody. So a
+	// capability for it can be spent in this node, and nowhere else.
+	Holder capabilities.Holder
+
+	facts      func(context.Context, []types.EntityUID) ([]types.Entity, error)
+	lifetime   context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
+}
+
+// Open loads the workspace in dir and opens its state. It compiles nothing.
+func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
+	if dir, err = workspace.Find(dir); err != nil {
+		return nil, err
+	}
+	n := &Node{facts: o.Facts}
+	if n.Workspace, err = workspace.Load(dir, o.Secrets != nil); err != nil {
+		return nil, err
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if n.State, err = OpenState(dir, o.Now); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(n.openCapabilities(), n.openSandbox(dir)); err != nil {
+		return nil, errors.Join(err, n.Store.Close())
+	}
+	n.Log, n.Digest = cmp.Or(o.Log, slog.Default()), n.Keys.Digest
+	n.Secrets = secret.New(dir, n.Workspace.Settings.Secrets, o.Secrets)
+	n.Egress = egress.NewClient(*cmp.Or(o.Network, &egress.SystemNetwork), n.Secrets, n.Inbox)
+
+	for _, warning := range n.Workspace.Warnings {
+		n.Log.Warn(warning.Error())
+	}
+	// Reading a secret once is what lets the host recognise it in a proposal.
+	for _, name := range n.Workspace.Secrets() {
+		if _, err := n.Secrets.Get(ctx, name); err != nil {
+			n.Log.Warn(err.Error())
+		}
+	}
+	n.lifetime, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	n.background.Go(n.sweep)
+	return n, nil
+}
+
+func (n *Node) openCapabilities() (err error) {
+	holder, _, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	if n.Holder, err = capabilities.HolderOf(holder); err != nil {
+		return err
+	}
+	if n.Issuer, err = capabilities.NewIssuer(n.Keys.Signing); err != nil {
+		return err
+	}
+	n.Verifier, err = capabilities.NewVerifier(n.Issuer.Keys())
+	return err
+}
+
+func (n *Node) openSandbox(dir string) error {
+	cache, err := StatePath(dir, CacheDir)
+	if err == nil {
+		n.Sandbox, err = sandbox.New(cache)
+	}
+	return err
+}
+
+// Warm compiles every plugin in the background, one at a time.
+func (n *Node) Warm() {
+	n.background.Go(func() {
+		for _, plugin := range n.Workspace.Plugins {
+			runnable, err := plugin.Runnable()
+			if err == nil {
+				err = n.Sandbox.Prepare(n.lifetime, runnable, plugin.Module)
+			}
+			if n.lifetime.Err() != nil {
+				return
+			} else if err != nil {
+				n.Log.Warn(err.Error())
+			}
+		}
+	})
+}
+
+// Facts returns facts that cover roots and all that they refer to.
+func (n *Node) Facts(ctx context.Context, roots func() []types.EntityUID) (types.EntityGetter, error) {
+	if n.facts == nil {
+		return n.Workspace.Policy.Facts, nil
+	}
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return n.Workspace.Policy.Gather(roots(), func(uids []types.EntityUID) ([]types.Entity, error) { return n.facts(ctx, uids) })
+}
+
+// sweep starts at once, so that short-lived processes do their share.
+func (n *Node) sweep() {
+	for {
+		if err := n.Store.Write(func(tx *store.Tx) error { return errors.Join(once.Sweep(tx), approval.Sweep(tx)) }); err != nil {
+			n.Log.Warn("expired state could not be removed", "error", err)
+		}
+		select {
+		case <-n.lifetime.Done():
+			return
+		case <-time.After(sweepEvery):
+		}
+	}
+}
+
+// Close frees everything. No call may be in progress.
+func (n *Node) Close() error {
+	n.stop()
+	n.background.Wait()
+	n.Egress.Close()
+	return errors.Join(n.Sandbox.Close(), n.Store.Close())
+}

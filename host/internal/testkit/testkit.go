@@ -1,0 +1,152 @@
+// Package testkit sets up real workspaces for tests: real modules, built as
+// users build them, and a real store.
+package testkit
+
+import (
+	"context"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/host/internal/author"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+	"github.com/toolgate/toolgate/plugins"
+	"github.com/toolgate/toolgate/policies"
+)
+
+//go:embed probe
+var probe embed.FS
+
+// Files maps paths in a workspace to their content.
+type Files map[string]string
+
+// built is a starter workspace with the probe added. Building and compiling
+// take seconds, so all test processes share one until its sources change.
+var built = sync.OnceValues(func() (string, error) {
+	sum := sha256.New()
+	sum.Write([]byte(runtime.Version()))
+	_, here, _, _ := runtime.Caller(0)
+	for _, tree := range []fs.FS{toolgate.SDK, plugins.Source, policies.Starter, probe, os.DirFS(filepath.Join(here, "../../author"))} {
+		if err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
+				var content []byte
+				content, err = fs.ReadFile(tree, name)
+				sum.Write(content)
+			}
+			return err
+		}); err != nil {
+			return "", err
+		}
+	}
+	root := filepath.Join(here, "../../../../bin/fixtures")
+	dir := filepath.Join(root, fmt.Sprintf("%.8x", sum.Sum(nil)))
+	if err := os.MkdirAll(filepath.Dir(root), 0o750); err != nil {
+		return "", err
+	}
+	lock := flock.New(root + ".lock")
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if _, err := os.Stat(filepath.Join(dir, "done")); err == nil {
+		return dir, nil
+	}
+	if err := os.RemoveAll(root); err != nil {
+		return "", err
+	}
+	return dir, build(dir)
+})
+
+func build(dir string) error {
+	if err := errors.Join(author.Init(dir), os.CopyFS(filepath.Join(dir, "plugins"), probe),
+		os.WriteFile(filepath.Join(dir, "plugins/probe/go.mod"), author.GoMod("probe"), 0o600)); err != nil {
+		return err
+	}
+	for _, name := range author.Sources(dir) {
+		if _, err := author.Build(context.Background(), dir, name); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(filepath.Join(dir, "done"), nil, 0o600)
+}
+
+// Built returns the path of a file in the shared workspace, which must not be changed.
+func Built(t testing.TB, name string) string {
+	t.Helper()
+	dir, err := built()
+	Must(t, err)
+	return filepath.Join(dir, name)
+}
+
+// CacheDir returns the shared compile cache.
+func CacheDir(t testing.TB) string { return Built(t, workspace.StateDir+"/cache") }
+
+// Starter returns a new starter workspace, with the probe added and files written over it.
+func Starter(t testing.TB, files Files) string {
+	t.Helper()
+	dir := Bare(t, nil)
+	Must(t, os.CopyFS(filepath.Join(dir, "policies"), policies.Starter))
+	copied := []string{"toolgate.yaml", "plugins/notify/plugin.yaml", "plugins/calculator/plugin.yaml", "plugins/probe/plugin.yaml"}
+	for _, name := range copied {
+		content, err := os.ReadFile(Built(t, name))
+		Must(t, err)
+		Write(t, dir, Files{name: string(content)})
+	}
+	Write(t, dir, files)
+	return dir
+}
+
+// Bare returns a new workspace that has only the given files.
+func Bare(t testing.TB, files Files) string {
+	t.Helper()
+	dir := t.TempDir()
+	Must(t, os.Mkdir(filepath.Join(dir, workspace.StateDir), 0o700))
+	Must(t, os.Symlink(CacheDir(t), filepath.Join(dir, workspace.StateDir, "cache")))
+	Write(t, dir, files)
+	return dir
+}
+
+// Write writes files into a workspace. A manifest gets the built module of its
+// name beside it, or else the probe's, unless there is a module.
+func Write(t testing.TB, dir string, files Files) {
+	t.Helper()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		Must(t, os.MkdirAll(filepath.Dir(path), 0o750))
+		if strings.HasSuffix(name, ".wasm") {
+			Must(t, os.RemoveAll(path)) // It may be a link to the shared one.
+		}
+		Must(t, os.WriteFile(path, []byte(content), 0o600))
+	}
+	for name := range files {
+		folder, isManifest := strings.CutSuffix(name, "plugin.yaml")
+		link := filepath.Join(dir, folder, "plugin.wasm")
+		if _, err := os.Lstat(link); !isManifest || err == nil {
+			continue
+		}
+		module := Built(t, folder+"plugin.wasm")
+		if _, err := os.Stat(module); err != nil {
+			module = Built(t, "plugins/probe/plugin.wasm")
+		}
+		Must(t, os.Symlink(module, link))
+	}
+}
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

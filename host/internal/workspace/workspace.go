@@ -1,0 +1,147 @@
+// Package workspace loads one immutable version of the settings, the tools,
+// the policies and the facts, and checks them against each other.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/policy"
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+// The workspace's folders, besides config.PluginsDir.
+const (
+	PoliciesDir = "policies"
+	StateDir    = ".toolgate"
+)
+
+// A Workspace is everything that decides and runs a call.
+type Workspace struct {
+	Settings *config.Settings
+	Plugins  []*Plugin
+	Tools    map[string]*Tool
+	Policy   *policy.Set
+	// Warnings are faults that are safe to run with.
+	Warnings []error
+}
+
+// Find returns the absolute path of the workspace in dir, or says how to make one.
+func Find(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range []string{config.SettingsFile, config.PluginsDir, PoliciesDir, StateDir} {
+		if _, err := os.Stat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+			return dir, err
+		}
+	}
+	return "", fmt.Errorf(`%s is not a workspace; name one with --dir, or make one with "toolgate init"`, dir)
+}
+
+// Load reads the workspace in dir. The error lists every fault found, each with
+// its place. providedSecrets says that secrets with no source come from elsewhere.
+func Load(dir string, providedSecrets bool) (*Workspace, error) {
+	report := &config.Report{}
+	w := &Workspace{Settings: config.ReadSettings(dir, report), Tools: map[string]*Tool{}}
+	manifests := readManifests(dir, report)
+	source := readPolicies(dir, report)
+	// Each stage needs the one before it whole, or its errors would be echoes.
+	if err := report.Err(); err != nil {
+		return nil, err
+	}
+
+	tools := registry.Load(manifests, w.Settings.Tools, report)
+	for _, manifest := range manifests {
+		w.addPlugin(dir, manifest, tools, report)
+	}
+	w.checkSettings(providedSecrets, report)
+	if err := report.Err(); err != nil {
+		return nil, err
+	}
+
+	maps.DeleteFunc(tools, func(_ string, tool *registry.Tool) bool { return tool.Withheld })
+	source.Tools = tools
+	for _, tool := range w.Settings.Tools {
+		if tool.Resource != nil {
+			source.ResourceTypes = append(source.ResourceTypes, tool.Resource.Type)
+		}
+	}
+	if w.Policy = policy.Load(source, report); report.Err() == nil {
+		for _, plugin := range w.Plugins {
+			w.checkTemplates(plugin, report)
+		}
+	}
+	if err := report.Err(); err != nil {
+		return nil, err
+	}
+	w.Warnings = report.Warnings
+	return w, nil
+}
+
+func readManifests(dir string, report *config.Report) (manifests []*config.Manifest) {
+	entries, err := os.ReadDir(filepath.Join(dir, config.PluginsDir))
+	if !errors.Is(err, fs.ErrNotExist) {
+		report.Add(err)
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		if info, err := os.Stat(filepath.Join(dir, config.PluginsDir, name)); err != nil || !info.IsDir() || strings.HasPrefix(name, ".") {
+			continue
+		}
+		if manifest := config.ReadManifest(dir, name, report); manifest != nil {
+			manifests = append(manifests, manifest)
+		} else {
+			report.Warnf(config.Place{File: config.PluginsDir + "/" + name}, `it has no %s, and is left out; run "toolgate build %s"`, config.ManifestFile, name)
+		}
+	}
+	return manifests
+}
+
+func (w *Workspace) checkSettings(providedSecrets bool, report *config.Report) {
+	var plugins []string
+	for _, plugin := range w.Plugins {
+		plugins = append(plugins, plugin.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Settings.Plugins)) {
+		settings := w.Settings.Plugins[name]
+		if !slices.Contains(plugins, name) {
+			report.Warnf(settings.Place, "there is no plugin %q, so these settings do nothing%s", name, config.Suggest(name, slices.Values(plugins)))
+		}
+		for _, rule := range settings.HTTP {
+			if rule.Secret == nil || providedSecrets {
+				continue
+			}
+			name := rule.Secret.Name
+			if source, ok := w.Settings.Secrets[name]; !ok || source.Env == "" && source.File == "" {
+				advice := fmt.Sprintf("; add one under secrets, as in %s: {env: %s}", name, strings.ToUpper(name))
+				if suggestion := config.Suggest(name, maps.Keys(w.Settings.Secrets)); !ok && suggestion != "" {
+					advice = suggestion
+				}
+				report.Errorf(rule.Secret.Place, "secret %q has no source%s", name, advice)
+			}
+		}
+	}
+}
+
+// Secrets lists the name of every secret that is declared or used.
+func (w *Workspace) Secrets() []string {
+	names := slices.Collect(maps.Keys(w.Settings.Secrets))
+	for _, plugin := range w.Settings.Plugins {
+		for _, rule := range plugin.HTTP {
+			if rule.Secret != nil {
+				names = append(names, rule.Secret.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

@@ -1,0 +1,107 @@
+package host
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+)
+
+// Past these sizes the ledger keeps only a keyed digest.
+const (
+	maxRecordedValue = 1 << 10
+	maxRecordedInput = 16 << 10
+)
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// safe makes a caller's text fit to keep.
+func (c *call) safe(text string, limit int) string { return clip(c.Secrets.ScrubText(text), limit) }
+
+func (c *call) record(stage ledger.Stage) ledger.Record {
+	return ledger.Record{
+		Stage: stage,
+		User:  c.safe(c.caller.User, maxLabel),
+		Agent: c.safe(c.caller.Agent, maxLabel),
+		Tool:  c.safe(c.proposal.Tool, maxLabel),
+	}
+}
+
+// introduce records the proposal, once. Input that is not valid is kept only as
+// a digest, since nothing says which parts of it are writeOnly.
+func (c *call) introduce() {
+	if c.introduced {
+		return
+	}
+	c.introduced = true
+	r, notes := c.record(ledger.Proposal), c.proposal.Notes
+	r.Time, r.DryRun = c.began, c.proposal.DryRun
+	if notes != (api.Notes{}) {
+		r.Notes = api.Notes{
+			ID: c.safe(notes.ID, maxLabel), RunID: c.safe(notes.RunID, maxLabel),
+			Model: c.safe(notes.Model, maxLabel), Rationale: c.safe(notes.Rationale, maxRationale),
+		}
+	}
+	if c.arguments == nil {
+		r.InputDigest = c.Digest(c.proposal.Input)
+	} else {
+		r.Scopes, r.InputDigest = c.caller.Scopes, c.Digest([]byte(c.arguments.Digest))
+		if input := c.arguments.Redacted(maxRecordedValue, c.Digest); len(input) <= maxRecordedInput {
+			r.Input = input
+		}
+	}
+	c.journal.Add(r)
+}
+
+func (c *call) decisionRecord() ledger.Record {
+	r := c.record(ledger.Decision)
+	r.Outcome, r.Reasons, r.Permits = c.result.Outcome, c.result.Reasons, c.decision.Permits
+	r.Resources, r.Policy, r.Approval, r.DryRun = c.resourceNames(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
+	return r
+}
+
+func (c *call) capabilityRecord(claims *capabilities.Claims) ledger.Record {
+	r := ledger.Record{Stage: ledger.Capability, Capability: claims.ID, Module: claims.Module, Expires: time.Unix(claims.Expires, 0).UTC()}
+	if len(claims.Grants.HTTP) > 0 {
+		if grants, err := json.Marshal(claims.Grants); err == nil && len(grants) <= maxRecordedInput {
+			r.Grants = grants
+		}
+	}
+	return r
+}
+
+// closingRecord says how the call ended, at the stage that it reached.
+func (c *call) closingRecord(ending *stop) ledger.Record {
+	var r ledger.Record
+	if c.stage == ledger.Decision {
+		r = c.decisionRecord()
+	} else {
+		r = c.record(c.stage)
+	}
+	r.Status, r.Code, r.Message, r.Detail = c.result.Status, c.result.Code, c.result.Message, c.Secrets.ScrubText(ending.detail)
+	if c.effects != nil {
+		r.Capability = c.effects.Claims.ID
+	}
+	if c.stage != ledger.Execution {
+		return r
+	}
+	r.Start, r.End = c.started, c.Store.Now().UTC()
+	for _, hop := range c.effects.Session.Hops {
+		r.Answers = append(r.Answers, hop.Status)
+	}
+	if c.result.Output != nil {
+		r.OutputDigest = c.Digest(c.result.Output)
+	}
+	if c.tool.HasWriteOnly {
+		r.Message = "" // The tool wrote it, and may have repeated the argument.
+	}
+	return r
+}

@@ -1,0 +1,69 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate/host/api"
+)
+
+func toolResult(r api.Result) *mcp.CallToolResult {
+	output := bytes.TrimSpace(r.Output)
+	r.Output = nil
+	// A dry run has no output, which only an error may lack under an output schema.
+	result := &mcp.CallToolResult{Meta: mcp.Meta{metaPrefix + "result": r}, IsError: len(output) == 0}
+	text := string(output)
+	switch {
+	case result.IsError:
+		text = advice(r)
+	case output[0] == '{':
+		result.StructuredContent = json.RawMessage(output)
+	case output[0] == '"':
+		_ = json.Unmarshal(output, &text)
+	}
+	result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
+	return result
+}
+
+const (
+	fixAndRetry = "Correct the call and try again."
+	doNotRetry  = "Do not retry it or work around it. Tell the user."
+	retryLater  = "Nothing was done. It may be tried again later."
+)
+
+var nextStep = map[api.Code]string{
+	"":                      "This was a dry run, and nothing was done.",
+	api.ToolUnknown:         "Use one of the listed tools.",
+	api.InputInvalid:        fixAndRetry,
+	api.PolicyDenied:        doNotRetry,
+	api.ApprovalRejected:    doNotRetry,
+	api.EgressDenied:        doNotRetry,
+	api.PolicyDeferred:      retryLater,
+	api.RateLimited:         retryLater,
+	api.HostUnavailable:     retryLater,
+	api.SecretUnavailable:   "Only the operator can fix this. Tell the user.",
+	api.IdempotencyConflict: "Do not send it again. Tell the user.",
+	api.ToolOutcomeUnknown:  "Do not retry it in any form. Ask the user to check whether it happened.",
+	api.ToolTimeout:         "Try a smaller request, or tell the user.",
+	api.ToolLimit:           "Try a smaller request, or tell the user.",
+	api.ToolFailed:          "If the arguments caused this, correct them. Otherwise tell the user.",
+}
+
+// advice tells the model what happened, and what to do next.
+func advice(r api.Result) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s\n", cmp.Or(string(r.Code), "dry run"), cmp.Or(r.Message, "the call would run"))
+	for _, reason := range r.Reasons {
+		fmt.Fprintf(&text, "Reason: %s\n", cmp.Or(reason.Text, reason.ID))
+	}
+	if r.Approval != nil {
+		fmt.Fprintf(&text, "Nothing was done yet. Only a person can answer, so do not try to. Tell the user to see %s or to run: %s\n"+
+			"When they say that it is accepted, repeat this call with the same arguments.", r.Approval.URL, r.Approval.Command)
+	}
+	return strings.TrimSpace(text.String() + nextStep[r.Code])
+}
