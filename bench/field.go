@@ -57,6 +57,8 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 	module := filepath.Join(dir, "plugins", tool, "plugin.wasm")
 	for _, s := range []*contender{
 		{name: "fresh", process: exec.CommandContext(ctx, self, "-baseline", "fresh", module)},
+		// This shows how much of the ratio is only the settings of Go's runtime.
+		{name: "tuned", process: exec.CommandContext(ctx, self, "-baseline", "tuned", module)},
 		{name: "shared", process: exec.CommandContext(ctx, self, "-baseline", "shared", module)},
 		{name: "toolgate", process: f.toolgate(ctx, "serve --listen 127.0.0.1:0"), token: strings.TrimSpace(string(token))},
 	} {

@@ -11,7 +11,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -23,23 +22,25 @@ const target = 10
 
 type workload struct {
 	clients, bytes int
+	client         client
 }
 
-var workloads = []workload{{32, 100}, {1, 100}, {8, 64 << 10}, {2, 1 << 20}}
+var workloads = []workload{{32, 100, plain}, {32, 100, official}, {1, 100, plain}, {8, 64 << 10, plain}, {2, 1 << 20, plain}}
 
 func main() {
 	binary := flag.String("toolgate", "bin/toolgate", "the binary to measure")
 	length := flag.Duration("time", 4*time.Second, "the length of one round")
 	rounds := flag.Int("rounds", 3, "rounds for each server; the median counts")
-	first := flag.Bool("first", false, "run only the first workload")
-	baseline := flag.String("baseline", "", "be a baseline server, fresh or shared, for the module in the argument")
+	first := flag.Bool("first", false, "run only the workloads with 32 clients")
+	baseline := flag.String("baseline", "", "be a baseline server, fresh, tuned or shared, for the module in the argument")
 	flag.Parse()
-	// The clients and the baselines get it too, so that it does not count in the ratio.
-	server.TuneCollector()
+	if *baseline != "fresh" {
+		server.TuneRuntime()
+	}
 
 	var err error
 	if *first {
-		workloads = workloads[:1]
+		workloads = workloads[:2]
 	}
 	if *baseline != "" {
 		err = serveBaseline(context.Background(), flag.Arg(0), *baseline == "shared")
@@ -60,7 +61,7 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 	}
 	fmt.Printf("%s, %s/%s, %d cores; median of %d rounds of %v\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds, length)
 	table := tabwriter.NewWriter(os.Stdout, 10, 0, 2, ' ', tabwriter.AlignRight)
-	_, _ = fmt.Fprintln(table, "clients\tbytes\tserver\tcalls/s\tmedian\tp99\tto fresh\t")
+	_, _ = fmt.Fprintln(table, "clients\tkind\tbytes\tserver\tcalls/s\tmedian\tp99\tto fresh\t")
 	var headline float64
 	governed := 0
 	for _, w := range workloads {
@@ -68,7 +69,7 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 		// The servers take turns, so that a noisy spell falls on all of them.
 		for range rounds {
 			for i, s := range field.servers {
-				one, err := drive(ctx, s, w.clients, strings.Repeat("governed, ", w.bytes/10), length)
+				one, err := drive(ctx, s, w, length)
 				if err != nil {
 					return fmt.Errorf("%s: %w", s.name, err)
 				}
@@ -80,7 +81,7 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 		for i, s := range field.servers {
 			m := median(samples[i])
 			ratio := m.rate / median(samples[0]).rate
-			_, _ = fmt.Fprintf(table, "%d\t%d\t%s\t%.0f\t%.2f ms\t%.2f ms\t%.1fx\t\n", w.clients, w.bytes, s.name, m.rate, m.median.Seconds()*1000, m.p99.Seconds()*1000, ratio)
+			_, _ = fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%.0f\t%.2f ms\t%.2f ms\t%.1fx\t\n", w.clients, w.client.name, w.bytes, s.name, m.rate, m.median.Seconds()*1000, m.p99.Seconds()*1000, ratio)
 			if s.token != "" {
 				headline = cmp.Or(headline, ratio)
 			}

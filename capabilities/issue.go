@@ -13,10 +13,8 @@ import (
 	"github.com/lestrrat-go/jwx/v3/jws/jwsbb"
 )
 
-type header struct {
-	Algorithm string `json:"alg"`
-	KeyID     string `json:"kid"`
-	Type      string `json:"typ"`
+func headerFor(keyID string) []byte {
+	return fmt.Appendf(nil, `{"alg":"EdDSA","kid":%q,"typ":%q}`, keyID, Type)
 }
 
 // An Issuer signs capabilities with one key.
@@ -35,9 +33,8 @@ func NewIssuer(key ed25519.PrivateKey) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := &Issuer{key: key, keys: jwk.NewSet()}
-	i.header, err = json.Marshal(header{jwa.EdDSA().String(), id, Type})
-	return i, errors.Join(err,
+	i := &Issuer{key: key, header: headerFor(id), keys: jwk.NewSet()}
+	return i, errors.Join(
 		public.Set(jwk.KeyIDKey, id),
 		public.Set(jwk.AlgorithmKey, jwa.EdDSA()),
 		public.Set(jwk.KeyUsageKey, jwk.ForSignature),

@@ -29,7 +29,7 @@ func (e *Error) Error() string { return "the capability " + e.message }
 // The checks that a capability can fail.
 var (
 	ErrMalformed   = &Error{"capability.malformed", "is not a capability"}
-	ErrSignature   = &Error{"capability.signature", "is not signed by a known key"}
+	ErrSignature   = &Error{"capability.signature", "is not signed as one, by a known key"}
 	ErrExpired     = &Error{"capability.expired", "has expired"}
 	ErrNotYetValid = &Error{"capability.not_yet_valid", "is not valid yet"}
 	ErrReplayed    = &Error{"capability.replayed", "has been spent"}
@@ -48,6 +48,8 @@ var (
 
 // A Verifier checks capabilities against a set of keys.
 type Verifier struct {
+	// keys is by encoded header. A capability has one exact header for each key,
+	// so no other alg or typ, and no crit, gets as far as the signature.
 	keys map[string]ed25519.PublicKey
 }
 
@@ -58,7 +60,7 @@ func NewVerifier(set jwk.Set) (*Verifier, error) {
 		key, _ := set.Key(i)
 		var public ed25519.PublicKey
 		if id, ok := key.KeyID(); ok && jwk.Export(key, &public) == nil {
-			v.keys[id] = public
+			v.keys[base64.RawURLEncoding.EncodeToString(headerFor(id))] = public
 		}
 	}
 	if len(v.keys) == 0 {
@@ -115,15 +117,13 @@ func (c *Claims) ValidAt(now time.Time) error {
 
 func (v *Verifier) open(token string) (*Claims, error) {
 	encoded, _, _ := strings.Cut(token, ".")
-	var h header
-	if text, err := base64.RawURLEncoding.DecodeString(encoded); len(token) > MaxSize || err != nil || json.Unmarshal(text, &h) != nil || h.Type != Type {
+	if len(token) > MaxSize || strings.Count(token, ".") != 2 {
 		return nil, ErrMalformed
 	}
-	key, ok := v.keys[h.KeyID]
+	key, ok := v.keys[encoded]
 	if !ok {
 		return nil, ErrSignature
 	}
-	// This refuses any other alg, and any crit or b64 header.
 	payload, err := jws.VerifyCompactFast(key, []byte(token), jwa.EdDSA())
 	if err != nil {
 		return nil, ErrSignature

@@ -66,14 +66,33 @@ func describe() int32 {
 //
 //go:wasmexport toolgate_warm
 func warm() {
+	// A call then starts with the whole interval to the next collection. This
+	// comes first, since it also empties pools and shrinks the stack.
+	runtime.GC()
+	growStack()
+	for size := 8; size <= 1024; size += 8 {
+		warmBytes, warmPointers = make([]byte, size), make([]*byte, size/8)
+	}
 	seen := map[reflect.Type]bool{}
 	warmType(reflect.TypeFor[Request](), seen)
 	for _, t := range tools {
 		warmType(t.input, seen)
 		warmType(t.output, seen)
 	}
-	// A call then starts with the whole interval to the next collection.
-	runtime.GC()
+}
+
+// Allocating into these gives each small size class a span with room in it.
+var (
+	warmBytes    []byte
+	warmPointers []*byte
+)
+
+// growStack spares calls from growing the stack, which means decoding every frame on it.
+//
+//go:noinline
+func growStack() byte {
+	var frame [48 << 10]byte
+	return frame[len(warmBytes)]
 }
 
 func warmType(t reflect.Type, seen map[reflect.Type]bool) {

@@ -23,7 +23,7 @@ func (a *app) serveVerb() *cobra.Command {
 	var stdio bool
 	var listen string
 	c := verb("serve [--listen ADDR] | serve --stdio --user U [--agent A] [--scope S]", "Serve the tools over MCP", 0, 0, func(ctx context.Context, _ []string) error {
-		server.TuneCollector()
+		server.TuneRuntime()
 		a.log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 		if a.json {
 			a.log = slog.New(slog.NewJSONHandler(os.Stderr, nil))

@@ -19,7 +19,7 @@ import (
 
 // BenchmarkCall is the server's share of a call, with no client or socket. It is for profiling.
 func BenchmarkCall(b *testing.B) {
-	server.TuneCollector()
+	server.TuneRuntime()
 	n, err := node.Open(b.Context(), testkit.Starter(b, testkit.Files{"policies/all.cedar": "permit (principal, action, resource);"}), node.Options{})
 	testkit.Must(b, err)
 	h := host.On(n)

@@ -72,8 +72,9 @@ func Handler(h *host.Host, n *node.Node) http.Handler {
 }
 
 func verifier(n *node.Node) auth.TokenVerifier {
+	tokens := identity.NewCache(n.Store)
 	return func(_ context.Context, text string, _ *http.Request) (*auth.TokenInfo, error) {
-		token, err := identity.Authenticate(n.Store, text)
+		token, err := tokens.Authenticate(text)
 		switch {
 		case errors.Is(err, identity.ErrInvalid):
 			return nil, fmt.Errorf("%w: %w", auth.ErrInvalidToken, err)

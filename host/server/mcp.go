@@ -53,6 +53,7 @@ func newMCP(h *host.Host, log *slog.Logger, callerOf func(mcp.Request) api.Calle
 					result, err = nil, internalError("the host failed, and whether the call ran is unknown")
 				}
 			}()
+			growStack()
 			switch request := request.(type) {
 			case *mcp.CallToolRequest:
 				proposal, err := proposalOf(request.Params)

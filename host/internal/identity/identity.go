@@ -83,7 +83,7 @@ func (t *Token) record(action string) ledger.Record {
 	return ledger.Record{Stage: ledger.Admin, Action: action, Token: t.ID, User: t.User, Agent: t.Agent, Scopes: t.Scopes, Expires: t.Expires}
 }
 
-// Authenticate reads the store every time, so that a revocation holds at once in every process.
+// Authenticate returns the token that text is, or ErrInvalid.
 func Authenticate(r store.Reader, text string) (*Token, error) {
 	tokens, err := query(r, "WHERE digest = $1", capabilities.Digest([]byte(text)))
 	if err != nil {
@@ -102,7 +102,7 @@ func List(r store.Reader) ([]*Token, error) {
 	return tokens, err
 }
 
-// Revoke ends a token, given its id or its text.
+// Revoke ends a token, given its id or its text. When it returns, no process accepts the token.
 func Revoke(s *store.Store, which string) (revoked *Token, err error) {
 	journal := ledger.NewJournal(s)
 	journal.With(func(tx *store.Tx) error {
@@ -117,8 +117,11 @@ func Revoke(s *store.Store, which string) (revoked *Token, err error) {
 		journal.Add(revoked.record("token.revoke"))
 		return tx.Do("UPDATE tokens SET revoked = $1 WHERE id = $2", tx.Now().UnixMilli(), revoked.ID)
 	})
-	err = journal.Commit()
-	return revoked, err
+	if err := journal.Commit(); err != nil {
+		return nil, err
+	}
+	time.Sleep(lease)
+	return revoked, nil
 }
 
 func query(r store.Reader, clause string, args ...any) (tokens []*Token, err error) {

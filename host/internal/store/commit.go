@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -80,6 +81,8 @@ func (s *Store) commitBatches(connection *sql.Conn) {
 	defer connection.Close()
 	defer tx.release()
 	for first := range s.queue {
+		// Calls that are ready to run get to join in. With none, this returns at once.
+		runtime.Gosched()
 		batch := []*write{first}
 		for len(batch) < maxBatch && len(s.queue) > 0 {
 			batch = append(batch, <-s.queue)

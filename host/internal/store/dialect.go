@@ -21,12 +21,18 @@ type Dialect struct {
 	goose goose.Dialect
 	// begin starts a transaction that excludes every other writer.
 	begin []string
+	// layout pairs words in a migration with this database's better words for them.
+	layout []string
 }
 
 // The dialects.
 var (
-	SQLite     = Dialect{goose.DialectSQLite3, []string{"BEGIN IMMEDIATE"}}
-	PostgreSQL = Dialect{goose.DialectPostgres, []string{"BEGIN", "LOCK TABLE ledger IN EXCLUSIVE MODE"}}
+	SQLite = Dialect{goose.DialectSQLite3, []string{"BEGIN IMMEDIATE"}, []string{
+		// Each spares every commit a second tree beside the table's own.
+		"BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY",
+		"/* only its key */", "WITHOUT ROWID",
+	}}
+	PostgreSQL = Dialect{goose.DialectPostgres, []string{"BEGIN", "LOCK TABLE ledger IN EXCLUSIVE MODE"}, nil}
 )
 
 // OpenSQLite opens the database at an absolute path. Processes that may create
@@ -51,15 +57,28 @@ func OpenSQLite(path string, now func() time.Time) (*Store, error) {
 	return New(db, SQLite, now)
 }
 
+// A migration's version is its place in the order of names.
+//
 //go:embed migrations
 var migrations embed.FS
 
 func migrate(db *sql.DB, dialect Dialect) error {
-	files, err := fs.Sub(migrations, "migrations")
+	names, err := fs.Glob(migrations, "migrations/*.sql")
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect.goose, db, files, goose.WithDisableGlobalRegistry(true), goose.WithTableName("schema_version"))
+	var steps []*goose.Migration
+	for i, name := range names {
+		steps = append(steps, goose.NewGoMigration(int64(i+1), &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
+			script, err := migrations.ReadFile(name)
+			if err == nil {
+				_, err = tx.ExecContext(ctx, strings.NewReplacer(dialect.layout...).Replace(string(script)))
+			}
+			return err
+		}}, nil))
+	}
+	provider, err := goose.NewProvider(dialect.goose, db, nil,
+		goose.WithGoMigrations(steps...), goose.WithDisableGlobalRegistry(true), goose.WithTableName("schema_version"))
 	if err != nil {
 		return err
 	}

@@ -56,6 +56,8 @@ type code struct {
 	w writer
 	// run is the longest unmetered path to this point, in instructions.
 	run int
+	// paid is set from the first step on.
+	paid bool
 	// open holds the enclosing blocks, innermost last.
 	open []block
 }
@@ -67,12 +69,15 @@ func (m *module) body(r *reader, w *writer) {
 	c := code{module: m, r: &reader{r.sized()}, open: []block{{}}}
 	c.w.out = make([]byte, 0, len(c.r.rest)+64)
 	c.declareLocals()
-	c.meter()
 	for len(c.open) > 0 {
-		if c.run++; c.run > maxRun {
+		// Entering a function is a step, paid before control can go anywhere. Many
+		// functions start with a loop, whose step then serves for both.
+		op := c.r.byte()
+		leaves := op < opDrop && op != opBlock && op != opLoop
+		if c.run++; c.run > maxRun || leaves && !c.paid {
 			c.meter()
 		}
-		c.instruction(c.r.byte())
+		c.instruction(op)
 	}
 	if !c.r.done() {
 		fail("a function goes on after its end")
@@ -96,7 +101,7 @@ func (c *code) declareLocals() {
 
 func (c *code) meter() {
 	c.step(&c.w)
-	c.run = 0
+	c.run, c.paid = 0, true
 }
 
 func (c *code) instruction(op byte) {

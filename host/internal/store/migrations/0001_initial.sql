@@ -1,6 +1,5 @@
 -- Both SQLite and PostgreSQL run this. Times are milliseconds since 1970.
 
--- +goose Up
 CREATE TABLE ledger (
     seq         BIGINT PRIMARY KEY,
     correlation TEXT NOT NULL,
@@ -23,7 +22,7 @@ CREATE TABLE spent (
     expires BIGINT NOT NULL,
     id      TEXT NOT NULL,
     PRIMARY KEY (expires, id)
-);
+) /* only its key */;
 
 CREATE TABLE writes (
     id          TEXT PRIMARY KEY,

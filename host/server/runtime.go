@@ -1,0 +1,28 @@
+package server
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+// growStack grows a request's new goroutine once, while it has few frames to
+// move. Left to itself it would grow three times, deep inside the call.
+//
+//go:noinline
+func growStack() {
+	var frame [20 << 10]byte
+	runtime.KeepAlive(&frame)
+}
+
+// TuneRuntime sets up Go for a process that serves, except where the environment already has.
+func TuneRuntime() {
+	// Guest memory is outside Go's heap, which is therefore small, and would be collected all the time.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+	}
+	// The store's writer keeps one of Go's processors while it waits for the disk.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	}
+}
