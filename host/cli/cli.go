@@ -12,7 +12,6 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -123,7 +122,7 @@ func (a *app) withHost(ctx context.Context, use func(*host.Host, *node.Node) err
 
 // withState opens only the keys and the database, and closes them after use.
 func (a *app) withState(use func(*node.State) error) error {
-	state, err := node.OpenState(a.dir, time.Now)
+	state, err := node.OpenState(a.dir, node.Options{})
 	if err != nil {
 		return err
 	}

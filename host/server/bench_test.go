@@ -29,7 +29,7 @@ func BenchmarkCall(b *testing.B) {
 	handler := server.Handler(h, n)
 	for _, size := range []int{100, 64 << 10} {
 		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":%q}}}`, strings.Repeat("x", size))
-		call := func(b *testing.B) {
+		send := func(b *testing.B) {
 			request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/mcp", strings.NewReader(body))
 			request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 			response := httptest.NewRecorder()
@@ -38,13 +38,13 @@ func BenchmarkCall(b *testing.B) {
 				b.Errorf("got %.300s", answer)
 			}
 		}
-		call(b)
+		send(b)
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			b.ReportAllocs()
 			b.SetParallelism(16)
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {
-					call(b)
+					send(b)
 				}
 			})
 		})

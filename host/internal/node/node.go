@@ -32,6 +32,8 @@ type Options struct {
 	Log     *slog.Logger
 	Now     func() time.Time
 	Network *egress.Network
+	// Store stands in for the workspace's SQLite, with a clock of its own. The node closes it.
+	Store *store.Store
 }
 
 // A Node is the open parts of one host.
@@ -61,10 +63,7 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	if n.Workspace, err = workspace.Load(dir, o.Secrets != nil); err != nil {
 		return nil, err
 	}
-	if o.Now == nil {
-		o.Now = time.Now
-	}
-	if n.State, err = OpenState(dir, o.Now); err != nil {
+	if n.State, err = OpenState(dir, o); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(n.openCapabilities(), n.openSandbox(dir)); err != nil {

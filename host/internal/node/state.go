@@ -44,7 +44,7 @@ func StatePath(dir, name string) (string, error) {
 const CacheDir = "cache"
 
 // OpenState opens the state of the workspace in dir, and makes it on first use.
-func OpenState(dir string, now func() time.Time) (*State, error) {
+func OpenState(dir string, o Options) (*State, error) {
 	dir, err := workspace.Find(dir)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,13 @@ func OpenState(dir string, now func() time.Time) (*State, error) {
 	if s.Keys, err = keys.Open(beside("root.key")); err != nil {
 		return nil, err
 	}
-	if s.Store, err = store.OpenSQLite(database, now); err != nil {
+	if s.Store = o.Store; s.Store != nil {
+		return s, nil
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if s.Store, err = store.OpenSQLite(database, o.Now); err != nil {
 		return nil, fmt.Errorf("open %s: %w", database, err)
 	}
 	return s, nil

@@ -26,7 +26,7 @@ const (
 
 var normalisers = map[string]func(string) (string, error){
 	"":             func(id string) (string, error) { return id, nil },
-	"lowercase":    func(id string) (string, error) { return strings.ToLower(id), nil },
+	"lowercase":    func(id string) (string, error) { return lowercase(id), nil },
 	"email_domain": emailDomain,
 	"url_host":     urlHost,
 	"path":         cleanPath,
@@ -136,6 +136,16 @@ func fill(template config.Template, arguments *Arguments, normalise func(string)
 	return ids, nil
 }
 
+// lowercase never turns a look-alike, such as the Kelvin sign, into the ASCII letter.
+func lowercase(text string) string {
+	return strings.Map(func(r rune) rune {
+		if lower := unicode.ToLower(r); r <= unicode.MaxASCII || lower > unicode.MaxASCII {
+			return lower
+		}
+		return r
+	}, text)
+}
+
 // emailDomain takes only a bare address. Quotes, lists, comments and routing by
 // % or ! can each make a mail server deliver to another domain than the last.
 func emailDomain(address string) (string, error) {
@@ -164,7 +174,7 @@ func Hostname(name string) (string, error) {
 		return address.String(), nil
 	}
 	invalid := errors.New("must have a valid host name")
-	name = strings.ToLower(strings.TrimSuffix(name, "."))
+	name = lowercase(strings.TrimSuffix(name, "."))
 	ascii, err := hostnames.ToASCII(name)
 	if err != nil || strings.Trim(ascii, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" || strings.HasSuffix(ascii, ".") {
 		return "", invalid

@@ -74,14 +74,14 @@ func spellings(r rune) string {
 	for _, unit := range utf16.AppendRune(nil, r) {
 		fmt.Fprintf(&unicode, `\\+u%04x`, unit)
 	}
-	named := html.EscapeString(string(r))
+	named := regexp.QuoteMeta(html.EscapeString(string(r)))
 	switch r {
 	case '"':
 		named = "&quot;"
 	case ' ':
-		named = "+"
+		named = `\+|%(?:25)*2b`
 	}
-	escaped := []string{percent.String(), unicode.String(), "&#0*" + strconv.Itoa(int(r)) + ";", fmt.Sprintf("&#x0*%x;", r), regexp.QuoteMeta(named)}
+	escaped := []string{percent.String(), unicode.String(), "&#0*" + strconv.Itoa(int(r)) + ";", fmt.Sprintf("&#x0*%x;", r), named}
 	return `(?:(?i:` + strings.Join(escaped, "|") + `)|\\*` + regexp.QuoteMeta(string(r)) + `)`
 }
 

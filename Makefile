@@ -1,0 +1,83 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
+GUESTS := ./sdk/... ./plugins/... ./host/internal/testkit/probe
+WASM := GOOS=wasip1 GOARCH=wasm
+
+WORKSPACE ?= workspace
+LISTEN ?= 127.0.0.1:7420
+FUZZTIME ?= 30s
+
+.PHONY: run build test race lint cross bench soak clean
+
+define WELCOME
+
+Paste this into an MCP client:
+
+  {"mcpServers": {"toolgate": {"type": "http", "url": "http://$(LISTEN)/mcp",
+    "headers": {"Authorization": "Bearer %s"}}}}
+
+Or, for a client that starts its servers itself:
+
+  {"mcpServers": {"toolgate": {"command": "$(CURDIR)/bin/toolgate",
+    "args": ["serve", "--stdio", "--user", "u-1042", "--dir", "%s"]}}}
+
+Ask the agent to send the welcome message to desk@corp.example, or try it in another terminal:
+
+  bin/toolgate call notification_send --dir '$(WORKSPACE)' --user u-1042 --input '{"recipient": "desk@corp.example", "template": "welcome"}'
+  bin/toolgate inbox --dir '$(WORKSPACE)'
+
+A recipient at partner.example waits for your approval, and one at blocked.example is denied.
+
+
+endef
+export WELCOME
+
+# Builds everything, sets up a workspace on first use, and serves it.
+run: build
+	@if [ -f '$(WORKSPACE)/toolgate.yaml' ]; then bin/toolgate build --dir '$(WORKSPACE)'; \
+	else echo 'Writing a starter workspace, and building its plugins...'; bin/toolgate init --json --dir '$(WORKSPACE)' >/dev/null; fi
+	@token=$$(bin/toolgate token create --dir '$(WORKSPACE)' --user u-1042 --agent assistant) && \
+	printf "$$WELCOME" "$$token" "$$(cd '$(WORKSPACE)' && pwd)"
+	@bin/toolgate serve --dir '$(WORKSPACE)' --listen $(LISTEN)
+
+build:
+	CGO_ENABLED=0 go build -o bin/toolgate ./cmd/toolgate
+
+test:
+	go test ./...
+
+# Compiling Wasm under the race detector is slow, so the shared fixtures are built without it first.
+race:
+	go test ./host/internal/sandbox
+	go test -race -timeout 30m ./...
+
+# Go's tools pass over the guests' files unless they are run for the guests' platform too.
+lint: $(GOLANGCI)
+	go mod tidy -diff
+	go vet ./...
+	$(WASM) go vet -tags toolgate_reseed $(GUESTS)
+	$(GOLANGCI) run ./...
+	$(WASM) $(GOLANGCI) run --build-tags toolgate_reseed $(GUESTS)
+	GOOS=darwin $(GOLANGCI) run ./host/internal/sandbox
+
+$(GOLANGCI):
+	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv bin/golangci-lint $@
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/toolgate
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/toolgate
+
+bench: build
+	go run ./bench
+
+# Runs each fuzz target for FUZZTIME.
+soak:
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' capabilities host); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+			echo "$$target"; go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+		done; \
+	done
+
+clean:
+	rm -rf bin

@@ -1,0 +1,158 @@
+package cli_test
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolgate/toolgate/host/cli"
+	"github.com/toolgate/toolgate/host/internal/testkit"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"toolgate": func() { os.Exit(cli.Main()) }})
+}
+
+// TestScripts runs the terminal sessions in testdata. Each starts in a starter workspace.
+func TestScripts(t *testing.T) {
+	goCache, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE").Output()
+	testkit.Must(t, err)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Cd = testkit.Starter(t, nil)
+			env.Setenv("COMPILED", testkit.CacheDir(t))
+			// Building a plugin needs neither the network nor a module that was downloaded.
+			env.Vars = append(env.Vars, "GOCACHE="+strings.TrimSpace(string(goCache)), "GOPROXY=off", "GOTOOLCHAIN=local", "GOPATH="+env.WorkDir+"/go")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// exits STATUS COMMAND...
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				got := "0"
+				if exit, ok := ts.Exec(args[1], args[2:]...).(*exec.ExitError); ok { //nolint:errorlint // Exec does not wrap it.
+					got = strconv.Itoa(exit.ExitCode())
+				}
+				if got != args[0] {
+					ts.Fatalf("it exited with %s", got)
+				}
+			},
+			// keep VARIABLE PATTERN, from the last output
+			"keep": func(ts *testscript.TestScript, _ bool, args []string) {
+				found := regexp.MustCompile(args[1]).FindString(ts.ReadFile("stdout") + ts.ReadFile("stderr"))
+				if found == "" {
+					ts.Fatalf("nothing matches %s", args[1])
+				}
+				ts.Setenv(args[0], found)
+			},
+		},
+	})
+}
+
+func toolgate(t *testing.T, dir string, args ...string) *exec.Cmd {
+	return exec.CommandContext(t.Context(), "toolgate", append(args, "--dir", dir)...)
+}
+
+const sum = `{"operation":"multiply","a":"347","b":"1.1"}`
+
+func wantProduct(t *testing.T, transport mcp.Transport) *mcp.ClientSession {
+	t.Helper()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, nil)
+	testkit.Must(t, err)
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "calculator", Arguments: json.RawMessage(sum)})
+	if testkit.Must(t, err); fmt.Sprint(result.StructuredContent) != "map[exact:true result:381.7]" {
+		t.Errorf("got %+v", result.Content[0])
+	}
+	return session
+}
+
+// A desktop client starts the server in any folder, with no environment. The
+// official client gives up on any line of standard output that is not JSON-RPC.
+func TestStdioUnderADesktopClient(t *testing.T) {
+	dir := testkit.Starter(t, testkit.Files{"policies/warns.cedar": `permit (principal, action in [Action::"say", Action::"gone"], resource);`})
+	command := toolgate(t, dir, "serve", "--stdio", "--user", "u-1042")
+	var log bytes.Buffer
+	command.Dir, command.Env, command.Stderr = "/", []string{}, &log
+	session := wantProduct(t, &mcp.CommandTransport{Command: command})
+	_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "say", Arguments: map[string]string{"text": "printed by the guest"}})
+	testkit.Must(t, err)
+	testkit.Must(t, session.Close())
+	if !strings.Contains(log.String(), "printed by the guest") || !strings.Contains(log.String(), "which no plugin has") {
+		t.Errorf("the log is %s", &log)
+	}
+}
+
+type bearer string
+
+func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+string(b))
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+func TestServeOverHTTP(t *testing.T) {
+	dir := testkit.Starter(t, nil)
+	command := toolgate(t, dir, "serve", "--listen", "127.0.0.1:0", "--json")
+	log, err := command.StderrPipe()
+	testkit.Must(t, err)
+	testkit.Must(t, command.Start())
+	var announced struct{ URL string }
+	testkit.Must(t, json.NewDecoder(log).Decode(&announced))
+
+	token, err := toolgate(t, dir, "token", "create", "--user", "u-1042", "--agent", "test").Output()
+	testkit.Must(t, err)
+	session := wantProduct(t, &mcp.StreamableClientTransport{Endpoint: announced.URL, HTTPClient: &http.Client{Transport: bearer(bytes.TrimSpace(token))}})
+	testkit.Must(t, toolgate(t, dir, "token", "revoke", string(bytes.TrimSpace(token))).Run())
+	if _, err := session.ListTools(t.Context(), nil); err == nil {
+		t.Error("a token that another process revoked still works")
+	}
+	testkit.Must(t, command.Process.Signal(os.Interrupt))
+	testkit.Must(t, command.Wait())
+}
+
+func TestProcessesStartTogetherInANewWorkspace(t *testing.T) {
+	dir := testkit.Starter(t, nil)
+	const processes = 10
+	var group errgroup.Group
+	for range processes {
+		group.Go(func() error {
+			if output, err := toolgate(t, dir, "call", "calculator", "--user", "u-1042", "--input", sum).CombinedOutput(); err != nil {
+				return fmt.Errorf("%w: %s", err, output)
+			}
+			return nil
+		})
+	}
+	testkit.Must(t, group.Wait())
+
+	ledger, err := toolgate(t, dir, "audit", "list", "--json").Output()
+	testkit.Must(t, err)
+	seq, digests := 0, map[string]bool{}
+	for lines := bufio.NewScanner(bytes.NewReader(ledger)); lines.Scan(); {
+		var record struct {
+			Seq    int
+			Digest string `json:"input_digest"`
+		}
+		testkit.Must(t, json.Unmarshal(lines.Bytes(), &record))
+		if seq++; record.Seq != seq {
+			t.Fatalf("record %d is %s", seq, lines.Text())
+		}
+		digests[record.Digest] = true
+	}
+	// One key gives one digest, besides the records that have none.
+	if state, _ := os.Stat(filepath.Join(dir, ".toolgate")); seq != 4*processes || len(digests) != 2 || state.Mode().Perm() != 0o700 {
+		t.Errorf("there are %d records, with digests %v, under mode %v", seq, digests, state.Mode())
+	}
+}

@@ -1,0 +1,126 @@
+package host_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cedar-policy/cedar-go"
+
+	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/testkit"
+)
+
+func TestACanaryAppearsNowhere(t *testing.T) {
+	r := newRig(t, files{"toolgate.yaml": settings + "  probe: {http: [{url: UPSTREAM/**, secret: mail_token}]}\n", "policies/probe.cedar": permitProbe})
+	r.handle(func(w http.ResponseWriter, request *http.Request) {
+		w.Header().Set("X-Echo", request.Header.Get("Authorization"))
+		fmt.Fprint(w, request.Header.Get("Authorization"))
+	})
+	noted := proposal("echo", `{"text":"hello"}`)
+	noted.Notes = api.Notes{ID: canary, RunID: canary, Model: canary, Rationale: "use " + canary}
+	seen := fmt.Sprintf("%s", []any{
+		r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/echo"}]}`), "", `"body":"Bearer [redacted]"`, `"X-Echo":["Bearer [redacted]"]`),
+		r.want(r.call("say", `{"text":"`+canary+`"}`), api.InputInvalid, "one of the host's secrets"),
+		r.want(r.call("say", `{"text":"\u0063`+canary[1:]+`"}`), api.InputInvalid),
+		r.want(r.call("say", `{"`+canary+`":1}`), api.InputInvalid),
+		r.want(r.Call(t.Context(), staff, proposal(canary, "{}")), api.ToolUnknown),
+		r.want(r.Call(t.Context(), staff, noted), ""),
+		// What only looks like a secret passes.
+		r.want(r.call("say", `{"text":"9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"}`), "", "9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"),
+		string(payloadOf(t, r.authorize(proposal("notification_send", mail(colleague))))),
+		r.records(""), r.logged(),
+	})
+	if strings.Contains(seen, "s3cret") {
+		t.Errorf("the canary is in %s", seen)
+	}
+}
+
+func TestAMissingSecretSendsNothing(t *testing.T) {
+	r := newRig(t, nil)
+	for _, content := range []string{"", " \n", "two\nlines"} {
+		r.write(files{"mail_token": content})
+		r.want(r.notify(colleague), api.SecretUnavailable, "mail_token")
+	}
+	testkit.Must(t, os.Remove(r.dir+"/mail_token"))
+	r.wantStages(r.want(r.notify(colleague), api.SecretUnavailable), "proposal decision capability execution")
+	r.wantRequests(0)
+
+	r.write(files{"mail_token": "\ufeffrotated-value\r\n"})
+	r.handle(func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Authorization") != "Bearer rotated-value" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	r.want(r.notify(colleague), "")
+}
+
+func TestARefusalTellsTheOperatorWhatWouldAllowIt(t *testing.T) {
+	r := newRig(t, files{"policies/probe.cedar": permitProbe})
+	const request = `{"url":"UPSTREAM/report?day=1"}`
+	denied := r.want(r.call("fetch", `{"requests":[`+request+`]}`), api.EgressDenied)
+	if records := r.wantStages(denied, "proposal decision capability effect execution"); records[3].Code != api.EgressDenied || strings.Contains(denied.Message, "methods") {
+		t.Errorf("got %q, and %+v", denied.Message, records[3])
+	}
+	if !strings.Contains(r.logged(), `/report\", methods: [GET]}]`) {
+		t.Errorf("the log has %s", r.logged())
+	}
+	r.want(r.call("fetch", `{"lenient":true,"requests":[`+request+`]}`), "", "no grant of this call allows it")
+	flood := r.want(r.call("fetch", `{"lenient":true,"requests":[`+strings.Repeat(request+",", 200)+request+`]}`), api.EgressDenied)
+	if records := r.records(flood.CorrelationID); len(records) > 40 {
+		t.Errorf("one call left %d records", len(records))
+	}
+	r.wantRequests(0)
+}
+
+var anySecret = host.WithSecrets(func(_ context.Context, name string) (string, error) { return "own-" + name, nil })
+
+func TestFactsAndSecretsFromTheEmbeddingProgram(t *testing.T) {
+	var class atomic.Value
+	class.Store([]cedar.Value{cedar.String("external")})
+	live := cedar.NewEntityUID("Domain", "live.example")
+	facts := func(_ context.Context, uids []cedar.EntityUID) (found []cedar.Entity, _ error) {
+		current := class.Load().([]cedar.Value)
+		if current == nil {
+			return nil, errors.New("the directory is down")
+		}
+		for _, uid := range uids {
+			if uid == live {
+				found = append(found, cedar.Entity{UID: uid, Attributes: cedar.NewRecord(cedar.RecordMap{"class": current[0]})})
+			}
+		}
+		return found, nil
+	}
+	r := newRig(t, files{"toolgate.yaml": strings.Replace(settings, "{file: mail_token}", "{}", 1)},
+		host.WithFacts(facts), anySecret)
+	r.handle(func(w http.ResponseWriter, request *http.Request) {
+		if request.Header.Get("Authorization") != "Bearer own-mail_token" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+
+	r.accept(r.want(r.notify("a@live.example"), api.ApprovalRequired), staff.User)
+	for _, c := range []struct {
+		class []cedar.Value
+		want  api.Code
+	}{
+		{[]cedar.Value{cedar.String("blocklisted")}, api.PolicyDenied},
+		{[]cedar.Value{cedar.Long(3)}, api.PolicyDeferred},
+		{nil, api.PolicyDeferred},
+	} {
+		class.Store(c.class)
+		r.want(r.notify("a@live.example"), c.want)
+	}
+	r.want(r.notify(colleague), api.PolicyDeferred, "facts-unavailable")
+	r.wantRequests(0)
+
+	class.Store([]cedar.Value{cedar.String("external")})
+	r.want(r.notify("a@live.example"), "")
+	r.want(r.notify(colleague), "")
+}

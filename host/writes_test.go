@@ -1,0 +1,131 @@
+package host_test
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/once"
+)
+
+const colleague = "a@corp.example"
+
+func (r *rig) notifyWithKey(recipient, key string) api.Result {
+	r.t.Helper()
+	return r.over(staff, "notification_send", mail(recipient), mcp.Meta{"toolgate/idempotency_key": key})
+}
+
+func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+func TestAWriteThatTimesOutIsNeverSentAgain(t *testing.T) {
+	r := newRig(t, files{"toolgate.yaml": settings + "    limits: {timeout: 2s}\n"})
+	r.handle(func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
+	r.wantStages(r.want(r.notify(colleague), api.ToolOutcomeUnknown), "proposal decision capability effect execution")
+	r.handle(nil)
+	r.restart(nil)
+	r.want(r.notify(colleague), api.ToolOutcomeUnknown, "nothing was sent now")
+	r.want(r.notifyWithKey(colleague, "new"), api.ToolOutcomeUnknown)
+	r.wantRequests(1)
+
+	r.want(r.notify("b@corp.example"), "")
+	r.clock.Advance(once.Retention + time.Second)
+	r.want(r.notify(colleague), "")
+}
+
+func TestAKeyedOrApprovedWriteWithNoAnswerIsNeverSentAgain(t *testing.T) {
+	r := newRig(t, nil)
+	r.handle(hangUp)
+	r.want(r.notifyWithKey(colleague, "k"), api.ToolOutcomeUnknown)
+	r.accept(r.pending(), staff.User)
+	r.want(r.notify(partner), api.ToolOutcomeUnknown)
+	r.handle(nil)
+	for _, retry := range []api.Result{r.notifyWithKey(colleague, "k"), r.notifyWithKey(colleague, "other"), r.notify(colleague), r.notify(partner)} {
+		r.want(retry, api.ToolOutcomeUnknown)
+	}
+	r.wantRequests(2)
+}
+
+func TestAWriteThatNeverLeftMayBeRetried(t *testing.T) {
+	r := newRig(t, nil)
+	r.upstream.Close()
+	for range 2 {
+		if result := r.want(r.notifyWithKey(colleague, "k"), api.ToolFailed); result.Replayed {
+			t.Error("the failure used up the key")
+		}
+	}
+}
+
+func TestIdempotencyKeys(t *testing.T) {
+	r := newRig(t, nil)
+	first := r.want(r.notifyWithKey(colleague, "k"), "")
+	if again := r.want(r.notifyWithKey(colleague, "k"), "", string(first.Output)); !again.Replayed || first.Replayed {
+		t.Errorf("got %+v, and then %+v", first, again)
+	}
+	r.want(r.notifyWithKey("b@corp.example", "k"), api.IdempotencyConflict)
+	r.wantRequests(1)
+
+	r.want(r.notifyWithKey(colleague, "other"), "")
+	r.want(r.over(api.Caller{User: "u-2001", Agent: "desk"}, "notification_send", mail(colleague), mcp.Meta{"toolgate/idempotency_key": "k"}), "")
+	// With no key, a write whose result was delivered is done with.
+	r.want(r.notify(colleague), "")
+	r.want(r.notify(colleague), "")
+	r.wantRequests(5)
+}
+
+func TestALeavingClientDoesNotCancelAWrite(t *testing.T) {
+	r := newRig(t, nil)
+	r.session(staff)
+	ctx, leave := context.WithCancel(t.Context())
+	var meanwhile api.Result
+	r.handle(func(http.ResponseWriter, *http.Request) {
+		leave()
+		meanwhile = r.notify(colleague)
+	})
+	r.want(r.Call(ctx, staff, proposal("notification_send", mail(colleague))), "")
+	r.want(meanwhile, api.IdempotencyConflict, "running now")
+	r.handle(nil)
+	if retry := r.want(r.notify(colleague), "", "Welcome"); !retry.Replayed {
+		t.Error("the retry does not say that it is a replay")
+	}
+	r.wantRequests(1)
+	r.want(r.notify(colleague), "")
+	r.wantRequests(2)
+
+	r.want(r.Call(ctx, staff, proposal("notification_send", mail(colleague))), api.ToolFailed, "cancelled")
+	r.wantRequests(2)
+}
+
+func TestAWriteWhoseEndCannotBeRecordedIsUnknown(t *testing.T) {
+	r := newRig(t, nil)
+	mends := make(chan func(), 1)
+	r.handle(func(http.ResponseWriter, *http.Request) { mends <- r.breakLedger() })
+	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
+	(<-mends)()
+	r.handle(nil)
+	r.want(r.notify(colleague), api.IdempotencyConflict)
+	// This is also what a host that was killed leaves behind.
+	r.clock.Advance(time.Hour)
+	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
+	r.wantRequests(1)
+}
+
+func TestWhatAGuestDoesAfterAWrite(t *testing.T) {
+	r := newRig(t, files{
+		"toolgate.yaml":        settings + "  probe: {http: [{url: UPSTREAM/one, methods: [GET, POST]}, {url: UPSTREAM/many, methods: [POST], max: 5}]}\n",
+		"policies/probe.cedar": permitProbe,
+	})
+	const one, many = `{"method":"POST","url":"UPSTREAM/one"}`, `{"method":"POST","url":"UPSTREAM/many"}`
+	r.want(r.call("fetch", `{"requests":[`+one+`]}`), api.EgressDenied)
+	r.wantRequests(0)
+	r.want(r.call("send", `{"requests":[`+one+`,`+one+`]}`), api.EgressDenied, "as many such requests", "was sent, and answered")
+	r.want(r.call("send", `{"requests":[`+one+`],"then":"exit"}`), api.ToolOutcomeUnknown, "answered with status 200")
+	r.wantRequests(2)
+	// The guest swallows the error, tries again, and reports success.
+	r.handle(hangUp)
+	r.want(r.call("send", `{"requests":[`+many+`,`+many+`],"lenient":true}`), api.ToolOutcomeUnknown)
+	r.wantRequests(3)
+}
