@@ -1,4 +1,4 @@
-package capabilities_test
+package capabilities
 
 import (
 	"crypto/ed25519"
@@ -15,8 +15,6 @@ import (
 
 	"github.com/lestrrat-go/jwx/v3/jwk"
 	"github.com/lestrrat-go/jwx/v3/jws"
-
-	. "github.com/toolgate/toolgate/capabilities"
 )
 
 var (

@@ -111,6 +111,7 @@ func approvalPage(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	//nolint:gosec // The id is letters and digits, and the page plain text.
 	_, _ = fmt.Fprintf(w, `Approvals are answered in the workspace, with your own token in TOOLGATE_TOKEN.
 
     toolgate approvals list

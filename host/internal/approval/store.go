@@ -88,7 +88,7 @@ func Answer(s *store.Store, id string, by *identity.Token, accept bool, member M
 		journal.Correlation = request.CorrelationID
 		journal.Add(request.record(by, accept, refusal))
 		if refusal != nil {
-			return nil
+			return nil //nolint:nilerr // The refusal's record is to be committed.
 		}
 		encoded, err := json.Marshal(request)
 		if err != nil {

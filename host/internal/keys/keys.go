@@ -78,7 +78,7 @@ func (k *Keys) Digest(value []byte) string {
 
 // Seal encrypts a value that belongs to owner.
 func (k *Keys) Seal(value []byte, owner string) []byte {
-	return k.sealer.Seal(nil, nil, value, []byte(owner))
+	return k.sealer.Seal(nil, nil, value, []byte(owner)) //nolint:gosec // The cipher draws the nonce itself.
 }
 
 // Unseal undoes Seal.

@@ -70,7 +70,7 @@ func (g *governed) foresee(env eval.Env, r *Rule) (matches likelihood, fails boo
 		matches = sometimes
 	}
 	for i, condition := range rest.Conditions {
-		if _, failed := eval.ToPartialError(condition.Body); failed { //nolint:errcheck // The error is a value here.
+		if _, failed := eval.ToPartialError(condition.Body); failed {
 			return never, i == 0 && matches == always
 		}
 	}

@@ -70,7 +70,7 @@ func TestTheStrongestOutcomeWins(t *testing.T) {
 		told       int
 	}{
 		{`@warn("w")`, api.Warn, 1}, {`@acknowledge("a")`, api.Acknowledge, 2}, {`@escalate("leads")`, api.Escalate, 3},
-		{`@defer`, api.Defer, 1}, {`@acknowlege("misspelt")`, api.Deny, 1},
+		{`@defer`, api.Defer, 1}, {`@aknowledg("misspelt")`, api.Deny, 1},
 	} {
 		policies += step.annotation + " forbid (principal, action, resource);\n"
 		if d, err := decide(load(t, policies), api.Caller{User: "a"}, "view", "root", `{"n":1}`); err != nil || d.Outcome != step.want || len(d.Rules) != step.told {

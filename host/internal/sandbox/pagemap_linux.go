@@ -22,7 +22,7 @@ type scanRequest struct {
 	inverted, allOf, anyOf, reported                                 uint64
 }
 
-type scanRegion struct{ start, end, categories uint64 }
+type scanRegion struct{ start, end, _ uint64 }
 
 // A pageRange is a run of pages, as offsets.
 type pageRange struct{ start, end int }

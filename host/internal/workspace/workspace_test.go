@@ -113,7 +113,7 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{cedar(`forbid (principal in Gruop::"x", action, resource);`), "policies/a.cedar:2:1", `did you mean "Group"?`},
 		{cedar(`forbid (principal, action == Action::"write", resource);`), "policies/a.cedar:2:1", `action in Action::"write"`},
 		{cedar(`@warn("x") permit (principal, action, resource);`), "policies/a.cedar:2:1", "put it on a forbid"},
-		{cedar(`@acknowlege("x") permit (principal, action, resource);`), "policies/a.cedar:2:1", "on a forbid"},
+		{cedar(`@aknowledg("x") permit (principal, action, resource);`), "policies/a.cedar:2:1", "on a forbid"},
 		{cedar(`@warn("x") @defer ` + forbid + ";"), "policies/a.cedar:2:1", "two rules"},
 		{cedar(`@escalate ` + forbid + ";"), "policies/a.cedar:2:1", `@escalate("security")`},
 		{cedar(`@id("a") ` + forbid + ";\n" + `@id("a") ` + forbid + ";"), "policies/a.cedar:3:1", "its own @id"},

@@ -55,7 +55,7 @@ func (s *Session) check(r *http.Request, body []byte) (clearance, *Refusal) {
 	}
 	i := slices.IndexFunc(s.Grants, func(g capabilities.HTTPGrant) bool {
 		pattern, err := parsePattern(g.URL)
-		return err == nil && slices.Contains(g.Methods, r.Method) && pattern.matches(t)
+		return err == nil && slices.Contains(g.Methods, r.Method) && matches(pattern, t)
 	})
 	if i < 0 {
 		return clearance{}, &Refusal{Reason: "no grant of this call allows it", Remedy: fmt.Sprintf("http: [{url: %q, methods: [%s]}]", withoutQuery(r.URL), r.Method)}

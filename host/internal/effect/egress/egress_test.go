@@ -114,7 +114,7 @@ func TestURLs(t *testing.T) {
 
 // Whatever the value, the grant reaches that repository or none.
 func FuzzAValueNeverWidensAGrant(f *testing.F) {
-	for _, repo := range []string{"..", "", "a/b", "a?b", "a#b", "*", "**", "%2a", "%6fther", "{repo}", "é", "a b"} {
+	for _, repo := range []string{"..", "", "a/b", "a?b", "a#b", "*", "**", "%2a", "oth%65r", "{repo}", "é", "a b"} {
 		f.Add(repo)
 	}
 	f.Fuzz(func(t *testing.T, repo string) {
@@ -288,11 +288,11 @@ func TestResponsesStopAtTheLimit(t *testing.T) {
 		var body io.Writer = w
 		switch r.URL.Path {
 		case "/fits":
-			w.Write(make([]byte, 1<<16))
+			_, _ = w.Write(make([]byte, 1<<16))
 			return
 		case "/brotli":
 			w.Header().Set("Content-Encoding", "br")
-			w.Write([]byte("x"))
+			_, _ = w.Write([]byte("x"))
 			return
 		case "/bomb":
 			w.Header().Set("Content-Encoding", "gzip")

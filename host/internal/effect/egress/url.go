@@ -102,7 +102,7 @@ func escapeUnsafe(text string) string {
 	return scheme + "://" + host + "/" + escaped.String()
 }
 
-func (pattern target) matches(t target) bool {
+func matches(pattern, t target) bool {
 	host := t.host
 	if _, parent, ok := strings.Cut(host, "."); ok && strings.HasPrefix(pattern.host, anyLabel) {
 		host = anyLabel + parent
