@@ -103,7 +103,8 @@ func (in *instance) close() { _ = in.module.Close(in.self) }
 // start runs the module's own initialisation, with no authority. _start is a
 // command's main function, and is never run.
 func (in *instance) start() error {
-	defer in.begin(in.program.sandbox.lifetime, nil)()
+	// A timeout that suits a quick tool may be too short for its runtime to start.
+	defer in.begin(in.program.sandbox.lifetime, max(in.program.Limits.Timeout, time.Second), nil)()
 	initialize := "_initialize"
 	if in.export(initialize) == nil && in.export("hs_init") == nil {
 		initialize = "__wasm_call_ctors"
@@ -131,7 +132,7 @@ func (in *instance) call(ctx context.Context, job Job, effects Effects) ([]byte,
 	if in.export(job.Export) == nil {
 		return nil, in.program.unusable(fmt.Errorf("its module does not export %q", job.Export))
 	}
-	defer in.begin(ctx, effects)()
+	defer in.begin(ctx, in.program.Limits.Timeout, effects)()
 	output, status, err := in.exchange(job)
 	if exit, ok := errors.AsType[exitStatus](err); ok {
 		output, err = in.kernel.output()

@@ -17,7 +17,8 @@ const (
 
 // A visit is the host's side of one call. All of it is dropped when the call ends.
 type visit struct {
-	ctx context.Context
+	ctx     context.Context
+	timeout time.Duration
 	// effects is nil while the module starts.
 	effects Effects
 	// stopped is why the host ended the guest.
@@ -33,9 +34,9 @@ type visit struct {
 }
 
 // begin starts the clock on a visit, and returns the function that ends it.
-func (in *instance) begin(ctx context.Context, effects Effects) (end func()) {
-	ctx, cancel := context.WithTimeout(ctx, in.program.Limits.Timeout)
-	in.ctx, in.effects = ctx, effects
+func (in *instance) begin(ctx context.Context, timeout time.Duration, effects Effects) (end func()) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	in.ctx, in.timeout, in.effects = ctx, timeout, effects
 	return func() {
 		cancel()
 		if effects != nil && len(in.printed) > 0 {
@@ -56,7 +57,7 @@ func (in *instance) stopIfDue() {
 	switch err := in.ctx.Err(); {
 	case err == nil:
 	case errors.Is(err, context.DeadlineExceeded):
-		in.stop(errorf(TimedOut, "the plugin ran out of time; it has %v (limits.timeout)", in.program.Limits.Timeout))
+		in.stop(errorf(TimedOut, "the plugin ran out of time; it has %v (limits.timeout)", in.timeout))
 	default:
 		in.stop(errCancelled)
 	}

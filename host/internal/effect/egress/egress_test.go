@@ -95,7 +95,7 @@ func TestURLs(t *testing.T) {
 			"https://api.example.com.evil.test/v1/repos/gate", "https://api.example.com@evil.test/v1/repos/gate", "https://u:p@api.example.com/v1/repos/gate",
 			"https://[api.example.com]/v1/repos/gate", "https:api.example.com/v1/repos/gate", "/v1/repos/gate", "file:///v1/repos/gate", "",
 			base, base + "other", base + "gatex", base + "GATE", base + "gate/../other", base + "gate/%2e%2E/other", base + "gate/.%2e/x", base + "gate/./x",
-			base + "gate/..;/other", base + "gate/%252e%252e/other", base + "gate%2fissues", base + "gate/a%2f..%2f..", base + `gate/..\other`, base + "gate//x", base + "gate/%00",
+			base + "gate/..;/other", base + "gate/%252e%252e/other", base + "gate%2fissues", base + "gate/a%2f..%2f..", base + `gate/..\x`, base + "gate//x", base + "gate/%00",
 			base + "gate/é%2f..", base + "gate?_method=DELETE", base + "gate?a=b c",
 			"https://cdn.example.com/", "https://a.b.cdn.example.com/", "https://.cdn.example.com/", "https://*.cdn.example.com/", "https://acdn.example.com/",
 			"https://x.example/a/b/é", "https://x.example//é",

@@ -93,6 +93,9 @@ func secretUse(s *config.SecretUse, report *config.Report) *capabilities.SecretU
 	if inHeader && s.Query != "" || s.Basic != nil && (inHeader || s.Query != "") {
 		report.Errorf(s.Place, "a secret goes in one place; keep header, query or basic")
 	}
+	if s.Basic != nil && (*s.Basic == "true" || strings.Contains(*s.Basic, ":")) {
+		report.Errorf(s.Place.At("basic"), "basic is the user name that has the secret as its password, as in basic: api")
+	}
 	if s.Query != "" || s.Basic != nil {
 		return use
 	}
