@@ -69,6 +69,7 @@ cross:
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/toolgate
 
 bench: build
+	go test ./host/server ./host/internal/policy -run '^$$' -bench .
 	go run ./bench
 
 # Runs each fuzz target for FUZZTIME.

@@ -1,52 +1,68 @@
 package server_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/identity"
-	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 	"github.com/toolgate/toolgate/host/server"
 )
 
-// BenchmarkCall is the server's share of a call, with no client or socket. It is for profiling.
+// BenchmarkCall times one caller through the Go API, and through the official client on a stream.
 func BenchmarkCall(b *testing.B) {
-	server.TuneRuntime()
-	n, err := node.Open(b.Context(), testkit.Starter(b, testkit.Files{"policies/all.cedar": "permit (principal, action, resource);"}), node.Options{})
+	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer service.Close()
+	h, err := host.Open(b.Context(), testkit.Starter(b, testkit.Files{
+		"policies/probe.cedar": `permit (principal, action == Action::"echo", resource);`,
+		"token":                "a-secret-token",
+		"toolgate.yaml": fmt.Sprintf(`
+secrets: {token: {file: token}}
+tools: {notification_send: {resource: {type: Domain, id: "{recipient}", as: email_domain}}}
+plugins: {notify: {config: {url: %q}, http: [{url: %[1]q, methods: POST, secret: token, fields: {to: "{recipient}", subject: any, text: any}}]}}`, service.URL),
+	}))
 	testkit.Must(b, err)
-	h := host.On(n)
 	defer h.Close()
-	token, _, err := identity.Create(n.Store, api.Caller{User: "u-1042", Agent: "bench"}, false, time.Hour)
+
+	toServer, fromClient := io.Pipe()
+	toClient, fromServer := io.Pipe()
+	go func() { _ = server.Stdio(b.Context(), h, nil, staff, toServer, fromServer) }()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(b.Context(), &mcp.IOTransport{Reader: toClient, Writer: fromClient}, nil)
 	testkit.Must(b, err)
-	handler := server.Handler(h, n)
-	for _, size := range []int{100, 64 << 10} {
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":%q}}}`, strings.Repeat("x", size))
-		send := func(b *testing.B) {
-			request := httptest.NewRequestWithContext(b.Context(), http.MethodPost, "/mcp", strings.NewReader(body))
-			request.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-			response := httptest.NewRecorder()
-			handler.ServeHTTP(response, request)
-			if answer, _ := io.ReadAll(response.Body); !strings.Contains(string(answer), `"status":"success"`) {
-				b.Errorf("got %.300s", answer)
+	defer session.Close()
+
+	echo := func(size int) string { return fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", size)) }
+	for _, c := range []struct{ name, tool, input string }{
+		{"100B", "echo", echo(100)},
+		{"64KiB", "echo", echo(64 << 10)},
+		{"1MiB", "echo", echo(1 << 20)},
+		{"write", "notification_send", `{"recipient":"a@corp.example","template":"welcome"}`},
+	} {
+		direct := func(b *testing.B) {
+			if result := h.Call(b.Context(), staff, api.Proposal{Tool: c.tool, Input: []byte(c.input)}); result.Status != api.Success {
+				b.Fatal(result)
 			}
 		}
-		send(b)
-		b.Run(fmt.Sprint(size), func(b *testing.B) {
-			b.ReportAllocs()
-			b.SetParallelism(16)
-			b.RunParallel(func(pb *testing.PB) {
-				for pb.Next() {
-					send(b)
+		direct(b)
+		b.Run("api/"+c.name, func(b *testing.B) {
+			for b.Loop() {
+				direct(b)
+			}
+		})
+		b.Run("stdio/"+c.name, func(b *testing.B) {
+			for b.Loop() {
+				if result, err := session.CallTool(b.Context(), &mcp.CallToolParams{Name: c.tool, Arguments: json.RawMessage(c.input)}); err != nil || result.IsError {
+					b.Fatal(result, err)
 				}
-			})
+			}
 		})
 	}
 }

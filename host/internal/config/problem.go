@@ -63,10 +63,12 @@ type Report struct {
 	Warnings []error
 }
 
+// Full reports whether there are as many errors as anyone would read.
+func (r *Report) Full() bool { return len(r.errors) >= 50 }
+
 // Add records an error, unless it is nil.
 func (r *Report) Add(err error) {
-	const mostShown = 50
-	if err != nil && len(r.errors) < mostShown && !slices.ContainsFunc(r.errors, func(e error) bool { return e.Error() == err.Error() }) {
+	if err != nil && !r.Full() && !slices.ContainsFunc(r.errors, func(e error) bool { return e.Error() == err.Error() }) {
 		r.errors = append(r.errors, err)
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"regexp"
 	"slices"
@@ -58,7 +59,12 @@ func parseYAML(file string, content []byte) (*node, error) {
 	}
 	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, r.place(syntax.GetToken()).Errorf("%s; check the indentation (spaces, not tabs), and quote text that has : # { [ or *", syntax.GetMessage())
+		var hint error
+		if at := bytes.IndexRune(content, '\u00a0'); at >= 0 {
+			hint = PlaceAt(file, content, at).Errorf("this no-break space may be the cause; type a plain one")
+		}
+		const advice = "check the indentation (spaces, not tabs), and quote text that has : # { [ or *"
+		return nil, errors.Join(r.place(syntax.GetToken()).Errorf("%s; %s", syntax.GetMessage(), advice), hint)
 	} else if err != nil {
 		return nil, Place{File: file}.Errorf("%v", err)
 	}

@@ -68,6 +68,7 @@ func Load(source Source, report *config.Report) *Set {
 	s.Facts = s.adopt(facts, declared, report)
 	s.tools = index(rules, source.Tools, s.actions)
 	s.validate(rules, report)
+	checkSpellings(source.Tools, rules, facts, report)
 
 	digests := make([]string, len(rules))
 	for i, r := range rules {

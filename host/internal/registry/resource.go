@@ -32,6 +32,18 @@ var normalisers = map[string]func(string) (string, error){
 	"path":         cleanPath,
 }
 
+// Spelling returns an entity's id as this tool's calls would name it.
+func (t *Tool) Spelling(id string) string {
+	normalise := normalisers[t.Resource.As]
+	if t.Resource.As == "email_domain" || t.Resource.As == "url_host" {
+		normalise = Hostname
+	}
+	if spelled, err := normalise(strings.TrimSpace(id)); err == nil && t.Resource.As != "" {
+		return spelled
+	}
+	return id
+}
+
 func (t *Tool) checkResource(report *config.Report) {
 	if t.Resource == nil {
 		return

@@ -55,6 +55,7 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		return files{"policies/entities.json": strings.Replace(facts, from, to, 1)}
 	}
 	const forbid = `forbid (principal, action, resource) `
+	const domains = "tools: {search: {resource: {type: Domain, id: '{query}', as: email_domain, missing: empty}}}"
 	for _, c := range []struct {
 		files      files
 		place, fix string
@@ -72,6 +73,7 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{settings("# caf\xe9\nlisten: :1"), "toolgate.yaml:1:6", "save the file as UTF-8"},
 		{settings("a: " + strings.Repeat("[", 100_000)), "toolgate.yaml:1:", "nested more than 64"},
 		{settings("a: &a [*a, *a]"), "toolgate.yaml:1:", "aliases expanded"},
+		{settings("secrets: {}\nplugins:\u00a0{}"), "toolgate.yaml:2:", "no-break space"},
 		{files{"toolgate.yml": ""}, "toolgate.yml", "rename it to toolgate.yaml"},
 		{settings("tools:\n  serach: {scope: s}"), "toolgate.yaml:2:3", `did you mean "search"?`},
 		{settings("tools:\n  search:\n    scope:"), "toolgate.yaml:3:5", "has no value"},
@@ -120,6 +122,10 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{files{"policies/a.cedar.txt": ""}, "policies/a.cedar.txt", "remove the .txt"},
 
 		{entities(`"parents": []}`, `"parents": []},`), "policies/entities.json:3:", "extra comma"},
+		{files{"toolgate.yaml": domains, "policies/entities.json": `[{"uid": {"type": "Domain", "id": "Bad.Example."}, "attrs": {}, "parents": []}]`},
+			"policies/entities.json:1:2", `write it as "bad.example"`},
+		{files{"toolgate.yaml": domains, "policies/a.cedar": `forbid (principal, action, resource == Domain::"Bad.example");`},
+			"policies/a.cedar:1:1", `write it as "bad.example"`},
 		{entities(`"u-2"`, `"u-1"`), "policies/entities.json:3:3", "merge the two"},
 		{entities(`"parents": []`, `"parent": []`), "policies/entities.json:3:3", `did you mean "parents"?`},
 		{entities(`{"tenant": "acme"}`, `{"tenant": 7}`), "policies/entities.json:3:3", "one type in every User"},
