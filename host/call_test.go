@@ -151,7 +151,7 @@ func TestTheStrongestOutcomeOfManyResourcesWins(t *testing.T) {
 	const four = `"a@corp.example","b@corp.example","c@partner.example","d@corp.example"`
 	r.want(r.call("broadcast", `{"to":[`+four+`,"e@blocked.example"]}`), api.PolicyDenied, "blocked")
 	r.want(r.call("broadcast", `{"to":[`+four+`],"cc":"e@blocked.example"}`), api.PolicyDenied, "blocked")
-	r.want(r.call("broadcast", `{"to":[]}`), api.InputInvalid, `"to" or "cc" must be given`)
+	r.want(r.call("broadcast", `{"to":[]}`), api.InputInvalid, `"to" or "cc" must have a value`)
 	r.wantRequests(0)
 	r.want(r.call("broadcast", `{"to":[`+four+`]}`), "")
 }

@@ -37,7 +37,7 @@ func (c *call) redeem(capability string) error {
 	}
 	c.effects = &effect.Call{
 		Services: c.Services, Claims: claims, Journal: c.journal,
-		Source: c.tool.From.Module, MaxBody: c.tool.From.MaxBody, Discreet: c.tool.HasWriteOnly,
+		Source: c.tool.From.Module, MaxBody: c.tool.From.MaxBody, Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
 	}
 	if c.write != nil {
 		c.write.Attempt = claims.ID

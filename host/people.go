@@ -127,7 +127,7 @@ func (c *call) wait(request *approval.Request, slots []approval.Slot) error {
 		c.result.Approval = &api.Approval{
 			ID:      request.ID,
 			URL:     c.Workspace.Settings.PublicURL + "/approvals/" + request.ID,
-			Command: "toolgate approvals accept " + request.ID,
+			Command: c.Command("approvals accept " + request.ID),
 			Expires: request.Expires,
 		}
 	}

@@ -3,6 +3,7 @@ package host_test
 import (
 	"context"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,7 +120,9 @@ func TestWhatAGuestDoesAfterAWrite(t *testing.T) {
 		"policies/probe.cedar": permitProbe,
 	})
 	const one, many = `{"method":"POST","url":"UPSTREAM/one"}`, `{"method":"POST","url":"UPSTREAM/many"}`
-	r.want(r.call("fetch", `{"requests":[`+one+`]}`), api.EgressDenied)
+	if r.want(r.call("fetch", `{"requests":[`+one+`]}`), api.EgressDenied); !strings.Contains(r.logged(), "this is a read tool") {
+		t.Errorf("the log has %s", r.logged())
+	}
 	r.wantRequests(0)
 	r.want(r.call("send", `{"requests":[`+one+`,`+one+`]}`), api.EgressDenied, "as many such requests", "was sent, and answered")
 	r.want(r.call("send", `{"requests":[`+one+`],"then":"exit"}`), api.ToolOutcomeUnknown, "answered with status 200")

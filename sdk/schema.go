@@ -161,7 +161,9 @@ func (s *schemas) field(field reflect.StructField, quoted bool) (object, error) 
 	}
 	for _, keyword := range keywords {
 		text, ok := field.Tag.Lookup(keyword.name)
-		if !ok {
+		if !ok && strings.Contains(strings.ToLower(" "+string(field.Tag)), strings.ToLower(" "+keyword.name+`:"`)) {
+			return nil, fmt.Errorf("write its tag as %s", keyword.name)
+		} else if !ok {
 			continue
 		}
 		parsed, err := keyword.parse(text, *value)

@@ -44,6 +44,9 @@ func TestSchemas(t *testing.T) {
 			State *string `json:"state" enum:"on,off"`
 		}{}, true, `{"type":"object","properties":{"state":{"type":["string","null"],"enum":["on","off",null]}` + closed},
 
+		{struct {
+			Pin string `writeonly:"true"`
+		}{}, false, "write its tag as writeOnly"},
 		{tree{}, false, "contains itself"},
 		{struct{ C chan int }{}, false, "field C: a chan int has no JSON form"},
 		{struct{ *page }{}, false, "not a pointer"},

@@ -11,7 +11,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"reflect"
+	"runtime"
 )
 
 // Effect says what a tool does to the world. The host holds a tool to it.
@@ -70,6 +72,9 @@ func (t tool) call(input []byte) (output []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
+			// The caller gets the cause, and the operator's log the place.
+			stack := make([]byte, 4<<10)
+			_, _ = os.Stderr.Write(stack[:runtime.Stack(stack, false)])
 		}
 	}()
 	return t.run(input)

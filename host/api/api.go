@@ -46,7 +46,7 @@ type Tool struct {
 	Effect      Effect          `json:"effect"`
 	Egress      bool            `json:"egress"`
 	Input       json.RawMessage `json:"input"`
-	Output      json.RawMessage `json:"output,omitempty"`
+	Output      json.RawMessage `json:"output,omitzero"`
 }
 
 // Effect is what a tool may do to the world.
@@ -67,7 +67,7 @@ type Result struct {
 	Code    Code    `json:"code,omitempty"`
 	Message string  `json:"message,omitempty"`
 	// Output is the tool's JSON, or its text as a JSON string.
-	Output   json.RawMessage `json:"output,omitempty"`
+	Output   json.RawMessage `json:"output,omitzero"`
 	Reasons  []Reason        `json:"reasons,omitempty"`
 	Approval *Approval       `json:"approval,omitempty"`
 	// Replayed marks the stored result of an earlier run of the same write.

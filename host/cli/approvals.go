@@ -49,7 +49,9 @@ func (a *app) answer(ctx context.Context, id string, accept bool) error {
 	return a.withHost(ctx, func(h *host.Host, n *node.Node) error {
 		_, err := h.Answer(ctx, api.Answer{Approval: id, Token: token, Accept: accept})
 		if errors.Is(err, approval.ErrRefused) || errors.Is(err, identity.ErrInvalid) {
-			a.exit = exitBlocked
+			if a.exit = exitBlocked; a.json {
+				err = errors.Join(err, a.emit(map[string]string{"error": err.Error()}))
+			}
 		}
 		if err != nil {
 			return err

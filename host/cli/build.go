@@ -34,6 +34,9 @@ func (a *app) build(ctx context.Context, names []string) error {
 		if !built.Snapshot {
 			tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.26 avoids that", name)
 		}
+		if built.Kept != "" {
+			tell("note: the build replaced a manifest that it had not written; that one is now %s", built.Kept)
+		}
 		if a.json {
 			err = a.emit(built)
 		} else {
@@ -42,6 +45,10 @@ func (a *app) build(ctx context.Context, names []string) error {
 		if err := errors.Join(err, a.out.Flush()); err != nil {
 			return err
 		}
+	}
+	if _, err := workspace.Load(dir, true); err != nil {
+		tell("warning: the workspace does not load now:")
+		a.printError(err)
 	}
 	return nil
 }

@@ -76,7 +76,7 @@ func (a *app) printResult(r api.Result, caller api.Caller) {
 		tell("%s (%s): %s", r.Status, r.Code, r.Message)
 	}
 	for _, reason := range r.Reasons {
-		tell("  %s: %s", reason.ID, cmp.Or(reason.Text, "this rule matches"))
+		tell("  %s", strings.TrimSuffix(reason.ID+": "+reason.Text, ": "))
 	}
 	if r.Replayed {
 		tell("This is the result of an earlier run of the same write.")

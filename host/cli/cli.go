@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -105,14 +106,14 @@ func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
 func callerFlags(c *cobra.Command, caller *api.Caller) {
 	c.Flags().StringVar(&caller.User, "user", "", "the user whom the agent acts for")
 	c.Flags().StringVar(&caller.Agent, "agent", "", "the agent")
-	c.Flags().StringArrayVar(&caller.Scopes, "scope", nil, "a scope that the agent has; repeat it for more")
+	c.Flags().StringSliceVar(&caller.Scopes, "scope", nil, "a scope that the agent has; repeat it for more")
 }
 
 var errNoUser = errors.New("say whom this is for, as in --user u-1042")
 
 // withHost loads the workspace, and closes it after use.
 func (a *app) withHost(ctx context.Context, use func(*host.Host, *node.Node) error) error {
-	n, err := node.Open(ctx, a.dir, node.Options{Log: a.log})
+	n, err := node.Open(ctx, a.dir, node.Options{Log: a.log, Command: a.commandAnywhere})
 	if err != nil {
 		return err
 	}
@@ -135,4 +136,14 @@ func (a *app) command(words string) string {
 		words += " --dir " + shellQuote(a.dir)
 	}
 	return shellQuote(os.Args[0]) + " " + words
+}
+
+// commandAnywhere is command for someone who may be in another folder.
+func (a *app) commandAnywhere(words string) string {
+	program := os.Args[0]
+	if filepath.Base(program) != program {
+		program, _ = filepath.Abs(program)
+	}
+	dir, _ := filepath.Abs(a.dir)
+	return shellQuote(program) + " " + words + " --dir " + shellQuote(dir)
 }

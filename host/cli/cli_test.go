@@ -89,6 +89,17 @@ func TestStdioUnderADesktopClient(t *testing.T) {
 	session := wantProduct(t, &mcp.CommandTransport{Command: command})
 	_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "say", Arguments: map[string]string{"text": "printed by the guest"}})
 	testkit.Must(t, err)
+
+	pending, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "notification_send", Arguments: map[string]string{"recipient": "a@partner.example", "template": "welcome"}})
+	testkit.Must(t, err)
+	approval := pending.Meta["toolgate/result"].(map[string]any)["approval"].(map[string]any)
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, approval["url"].(string), nil)
+	page, err := http.DefaultClient.Do(request)
+	testkit.Must(t, err)
+	defer page.Body.Close()
+	if page.StatusCode != http.StatusOK || !strings.HasSuffix(approval["command"].(string), "--dir "+dir) {
+		t.Errorf("%v gives status %d", approval, page.StatusCode)
+	}
 	testkit.Must(t, session.Close())
 	if !strings.Contains(log.String(), "printed by the guest") || !strings.Contains(log.String(), "which no plugin has") {
 		t.Errorf("the log is %s", &log)

@@ -31,7 +31,7 @@ func (a *app) newVerb() *cobra.Command {
 		a.say("Wrote %s. Build it:", source)
 		a.say("  %s", a.command("build "+name))
 		a.say("Permit it, in %s:", filepath.Join(a.dir, "policies", name+".cedar"))
-		a.say(`  permit (principal in Group::"staff", action in Action::"plugin:%s", resource);`, name)
+		a.say(`  permit (principal == User::"u-1042", action in Action::"plugin:%s", resource);`, name)
 		a.say("Call it:")
 		a.say("  %s", a.command("call "+name+` --user u-1042 --input '{"text": "hello"}'`))
 		return nil

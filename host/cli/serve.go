@@ -50,8 +50,20 @@ func (a *app) serveStdio(ctx context.Context, caller api.Caller) error {
 		return err
 	}
 	return a.withHost(ctx, func(h *host.Host, n *node.Node) error {
+		ctx, done := context.WithCancel(ctx)
+		defer done()
+		// Each client starts a process of its own, so each takes a free port for its approval links.
+		if listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
+			a.log.Warn("approval links will not work", "error", err)
+		} else {
+			n.Workspace.Settings.ListeningAt(listener.Addr().String())
+			go func() { _ = server.HTTP(ctx, server.Pages(), a.log, listener) }()
+		}
 		n.Warm()
-		return server.Stdio(ctx, h, a.log, caller, os.Stdin, os.Stdout)
+		if err := server.Stdio(ctx, h, a.log, caller, os.Stdin, os.Stdout); err != nil {
+			return fmt.Errorf("standard input must be MCP, one JSON-RPC message to a line: %w", err)
+		}
+		return nil
 	})
 }
 
@@ -67,6 +79,6 @@ func (a *app) serveHTTP(ctx context.Context, address string) error {
 		}
 		n.Warm()
 		a.log.Info("serving MCP", "url", "http://"+listener.Addr().String()+"/mcp", "tools", len(n.Workspace.Tools))
-		return server.HTTP(ctx, h, n, listener)
+		return server.HTTP(ctx, server.Handler(h, n), a.log, listener)
 	})
 }

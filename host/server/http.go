@@ -26,13 +26,13 @@ import (
 const maxBody = registry.MaxInputBytes + 1<<20
 
 // HTTP serves until ctx ends, and then lets the calls in progress finish.
-func HTTP(ctx context.Context, h *host.Host, n *node.Node, listener net.Listener) error {
+func HTTP(ctx context.Context, handler http.Handler, log *slog.Logger, listener net.Listener) error {
 	server := &http.Server{
-		Handler:           Handler(h, n),
+		Handler:           handler,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(n.Log.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -59,16 +59,32 @@ func Handler(h *host.Host, n *node.Node) http.Handler {
 		PropagateRequestCancellation: true,
 		MaxRequestBodyBytes:          maxBody,
 	})
-	mux := http.NewServeMux()
-	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(
-		auth.RequireBearerToken(verifier(n), nil)(behindProxy(n.Workspace.Settings.PublicURL, transport))))
+	mux := Pages()
+	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(challenging(
+		auth.RequireBearerToken(verifier(n), nil)(behindProxy(n.Workspace.Settings.PublicURL, transport)))))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/jwk-set+json")
 		_ = json.NewEncoder(w).Encode(n.Issuer.Keys()) //nolint:errchkjson // Only the client's leaving can fail it.
 	})
+	return mux
+}
+
+// Pages serves what approval links lead to.
+func Pages() *http.ServeMux {
+	mux := http.NewServeMux()
 	mux.HandleFunc("GET /approvals/{id}", approvalPage)
 	return mux
+}
+
+// challenging names the scheme to a client with no token, which the SDK's refusal does not.
+func challenging(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "" {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func verifier(n *node.Node) auth.TokenVerifier {

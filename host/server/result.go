@@ -62,7 +62,7 @@ func advice(r api.Result) string {
 		fmt.Fprintf(&text, "Reason: %s\n", cmp.Or(reason.Text, reason.ID))
 	}
 	if r.Approval != nil {
-		fmt.Fprintf(&text, "Nothing was done yet. Only a person can answer, so do not try to. Tell the user to see %s or to run: %s\n"+
+		fmt.Fprintf(&text, "Nothing was done yet. Only a person can answer, so do not try to. Tell the user to see %s, or to run this with their own token in TOOLGATE_TOKEN: %s\n"+
 			"When they say that it is accepted, repeat this call with the same arguments.", r.Approval.URL, r.Approval.Command)
 	}
 	return strings.TrimSpace(text.String() + nextStep[r.Code])

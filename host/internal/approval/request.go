@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -185,12 +186,20 @@ func Asks(slots []Slot) (asks []api.Ask) {
 
 // Awaited says in words whom slots wait for.
 func Awaited(slots []Slot, user string) string {
-	var people []string
+	// An acknowledgment has no group.
+	perGroup := map[string]int{}
 	for _, slot := range slots {
-		if slot.Kind == api.Escalate {
-			people = append(people, "another person in group "+slot.Group)
-		} else if !slices.Contains(people, "user "+user) {
+		perGroup[slot.Group]++
+	}
+	var people []string
+	for _, group := range slices.Sorted(maps.Keys(perGroup)) {
+		switch n := perGroup[group]; {
+		case group == "":
 			people = append(people, "user "+user)
+		case n == 1:
+			people = append(people, "another person in group "+group)
+		default:
+			people = append(people, fmt.Sprintf("%d other people in group %s", n, group))
 		}
 	}
 	return cmp.Or(strings.Join(people, " and "), "nobody")

@@ -37,6 +37,8 @@ type Built struct {
 	Bytes  int      `json:"bytes"`
 	// Snapshot is false if this Go release leaves the plugin starting anew for each call.
 	Snapshot bool `json:"snapshot"`
+	// Kept is where a manifest that a person wrote was moved to, if there was one.
+	Kept string `json:"kept,omitempty"`
 }
 
 // Build compiles a plugin of the workspace at the absolute path dir, and writes
@@ -79,7 +81,13 @@ func Build(ctx context.Context, dir, name string) (*Built, error) {
 	for _, e := range exports {
 		built.Tools = append(built.Tools, e.tool)
 	}
-	return built, files{folder + "/" + config.ModuleFile: module, folder + "/" + config.ManifestFile: manifest}.write(dir)
+	manifestFile := folder + "/" + config.ManifestFile
+	made := files{folder + "/" + config.ModuleFile: module, manifestFile: manifest}
+	if old, err := os.ReadFile(config.Path(dir, manifestFile)); err == nil && !bytes.Contains(old, []byte(manifestHeading)) {
+		built.Kept = manifestFile + ".old"
+		made[built.Kept] = old
+	}
+	return built, made.write(dir)
 }
 
 // An export is the function of a module that runs a tool.

@@ -76,6 +76,8 @@ func (inert) HTTP(context.Context, sandbox.Request) (sandbox.Response, error) {
 
 func (inert) Log(slog.Level, string) {}
 
+const manifestHeading = `# Written by "toolgate build" from the Go source. Change that, not this.`
+
 // manifestOf returns plugin.yaml, once it has loaded as the host will load it.
 func manifestOf(name string, d *description) (manifest []byte, exports []export, err error) {
 	if len(d.Tools) == 0 {
@@ -95,7 +97,7 @@ func manifestOf(name string, d *description) (manifest []byte, exports []export,
 	if err != nil {
 		return nil, nil, err
 	}
-	manifest = appendYAML([]byte(`# Written by "toolgate build" from the Go source. Change that, not this.`), jsontext.NewDecoder(bytes.NewReader(encoded)), "\n", "\n")
+	manifest = appendYAML([]byte(manifestHeading), jsontext.NewDecoder(bytes.NewReader(encoded)), "\n", "\n")
 
 	report, loaded := &config.Report{}, &config.Manifest{}
 	config.Decode(name+" (as built)", manifest, loaded, report)

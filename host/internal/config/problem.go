@@ -86,12 +86,19 @@ func (r *Report) Err() error { return errors.Join(r.errors...) }
 
 // Nearest returns the candidate that word is probably a misspelling of, or "".
 func Nearest(word string, candidates iter.Seq[string]) string {
-	best, least := "", min(len(word)/4+1, 3)+1
+	word = strings.ToLower(word)
+	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+	best, least := "", min(len(word)/6+1, 3)+1
 	for _, candidate := range slices.Sorted(candidates) {
 		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
 			continue
 		}
-		if d := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); d < least {
+		lower := strings.ToLower(candidate)
+		d := levenshtein.ComputeDistance(word, lower)
+		if d == 2 && bytes.Equal(letters(word), letters(lower)) {
+			d = 1 // Two letters changed places.
+		}
+		if d < least {
 			best, least = candidate, d
 		}
 	}

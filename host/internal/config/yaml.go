@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -63,7 +64,10 @@ func parseYAML(file string, content []byte) (*node, error) {
 		if at := bytes.IndexRune(content, '\u00a0'); at >= 0 {
 			hint = PlaceAt(file, content, at).Errorf("this no-break space may be the cause; type a plain one")
 		}
-		const advice = "check the indentation (spaces, not tabs), and quote text that has : # { [ or *"
+		advice := "check the indentation (spaces, not tabs), and quote text that has : # { [ or *"
+		if strings.Contains(syntax.GetMessage(), "already defined") {
+			advice = "merge the two, or remove one"
+		}
 		return nil, errors.Join(r.place(syntax.GetToken()).Errorf("%s; %s", syntax.GetMessage(), advice), hint)
 	} else if err != nil {
 		return nil, Place{File: file}.Errorf("%v", err)

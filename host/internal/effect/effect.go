@@ -17,8 +17,11 @@ import (
 	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
-// maxRefusals keeps a guest from filling the ledger with them.
-const maxRefusals = 32
+// These keep one call from filling the ledger or the log.
+const (
+	maxRefusals = 32
+	maxLogLines = 200
+)
 
 // Services is what the effects of all calls share.
 type Services struct {
@@ -39,6 +42,8 @@ type Call struct {
 	MaxBody int
 	// Discreet keeps paths out of the ledger, since they may hold a writeOnly argument.
 	Discreet bool
+	// ReadOnly explains to the operator why a granted method may be refused.
+	ReadOnly bool
 	// Detach cuts the call loose from its caller, who can then no longer cancel it.
 	Detach func()
 
@@ -47,6 +52,7 @@ type Call struct {
 	// Refused is the last request that was refused or over its limit.
 	Refused  error
 	refusals int
+	lines    int
 	// halted is a failure to record, after which nothing more may happen.
 	halted error
 }
@@ -98,6 +104,9 @@ func (c *Call) recordRefusal(refusal *egress.Refusal) {
 	if !c.Discreet {
 		record.Detail = c.Secrets.ScrubText(refusal.Remedy)
 	}
+	if c.ReadOnly && !egress.Reads(refusal.Method) && refusal.Remedy != "" {
+		record.Detail += "; this is a read tool, so its grant also needs read: true, or the tool effect: write"
+	}
 	c.Journal.Add(record)
 	c.logger().Warn("a request was refused", "method", record.Method, "url", record.URL, "reason", record.Message, "to_allow", record.Detail)
 }
@@ -111,7 +120,12 @@ func (c *Call) recordable(url string) string {
 
 // Log implements sandbox.Effects.
 func (c *Call) Log(level slog.Level, text string) {
-	c.logger().Log(context.Background(), level, "the plugin says", "text", c.Secrets.ScrubText(text))
+	for line := range strings.Lines(c.Secrets.ScrubText(text)) {
+		if c.lines++; c.lines > maxLogLines {
+			return
+		}
+		c.logger().Log(context.Background(), level, "the plugin says", "text", strings.TrimSpace(line))
+	}
 }
 
 func (c *Call) logger() *slog.Logger {

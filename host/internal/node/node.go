@@ -34,6 +34,8 @@ type Options struct {
 	Network *egress.Network
 	// Store stands in for the workspace's SQLite, with a clock of its own. The node closes it.
 	Store *store.Store
+	// Command writes the command line for a verb in this workspace.
+	Command func(words string) string
 }
 
 // A Node is the open parts of one host.
@@ -46,7 +48,8 @@ type Node struct {
 	Verifier  *capabilities.Verifier
 	// Holder stands for a key that is made at start and kept by nobody. So a
 	// capability for it can be spent in this node, and nowhere else.
-	Holder capabilities.Holder
+	Holder  capabilities.Holder
+	Command func(words string) string
 
 	facts      func(context.Context, []types.EntityUID) ([]types.Entity, error)
 	lifetime   context.Context
@@ -59,7 +62,10 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	if dir, err = workspace.Find(dir); err != nil {
 		return nil, err
 	}
-	n := &Node{facts: o.Facts}
+	n := &Node{facts: o.Facts, Command: o.Command}
+	if n.Command == nil {
+		n.Command = func(words string) string { return "toolgate " + words }
+	}
 	if n.Workspace, err = workspace.Load(dir, o.Secrets != nil); err != nil {
 		return nil, err
 	}

@@ -185,7 +185,7 @@ func convertObject(object map[string]any, shape *registry.Shape, read *reads, pa
 	record := types.RecordMap{}
 	for key, value := range object {
 		if child := read.child(key); child != nil && value != nil {
-			if record[types.String(key)], err = convert(value, shape.Properties[key], child, append(slices.Clip(path), key)); err != nil {
+			if record[types.String(key)], err = convert(value, shape.Child(key), child, append(slices.Clip(path), key)); err != nil {
 				return nil, err
 			}
 		}

@@ -60,6 +60,9 @@ func Load(source Source, report *config.Report) *Set {
 	rules := parseRules(source.Policies, report)
 	facts := parseFacts(source.Entities, report)
 	declared := parseSchemas(source.Schemas, report)
+	if report.Err() == nil {
+		checkResourceTypes(source.Tools, facts, declared, report)
+	}
 	if report.Err() != nil {
 		return s
 	}

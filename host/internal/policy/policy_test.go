@@ -22,7 +22,8 @@ const manifest = `
 name: docs
 tools:
   - {name: view, effect: read, input: &input {type: object, required: [n], properties: {
-      n: {type: integer}, owner: {type: object, additionalProperties: true}, mixed: {type: [string, integer]}, note: {type: [string, "null"]}}}}
+      n: {type: integer}, owner: {type: object, additionalProperties: true}, mixed: {type: [string, integer]},
+      meta: {type: object, additionalProperties: {type: string}}, note: {type: [string, "null"]}}}}
   - {name: edit, input: *input}
   - {name: erase, effect: destructive, input: *input}
 `
@@ -87,6 +88,7 @@ func TestPitfalls(t *testing.T) {
 		"a failing warning denies":        {permitAll + `@warn("w") forbid (principal, action, resource) when { principal.level > 5 };`, "stranger", `{"n":1}`, "deny"},
 		"a failing permit denies":         {permitAll + `permit (principal, action, resource) when { principal.level > 5 };`, "stranger", `{"n":1}`, "deny"},
 		"the context is there":            {forbid + `unless { context.now > datetime("2026-01-01") && !context.egress && context.labels.isEmpty() };`, "a", `{"n":1}`, "allow"},
+		"a map's values have its type":    {forbid + `when { context.input has meta.x && context.input.meta.x == "1" };`, "a", `{"n":1,"meta":{"x":"1"}}`, "deny"},
 		"null is absent":                  {forbid + `when { context.input has note };`, "a", `{"n":1,"note":null}`, "allow"},
 		"presence needs no type":          {forbid + `when { context.input has mixed };`, "a", `{"n":1,"mixed":1}`, "deny"},
 		"a read needs one":                {forbid + `when { context.input has mixed && context.input.mixed == "x" };`, "a", `{"n":1,"mixed":"x"}`, `"mixed" must have one declared type`},

@@ -22,7 +22,7 @@ type Rule struct {
 	ID string
 	// Outcome is Allow for a permit, and how it restricts for a forbid.
 	Outcome api.Outcome
-	// Text is what the caller sees, and what a person accepts.
+	// Text is what the caller sees, and what a person accepts: the outcome's own text, and @reason.
 	Text string
 	// Group answers an escalation.
 	Group string
@@ -40,6 +40,14 @@ type Rule struct {
 
 // Digest names the rule's text, annotations included.
 func (r *Rule) Digest() string { return r.digest }
+
+// name is for messages that already have the rule's place.
+func (r *Rule) name() string {
+	if r.ID == r.place.String() {
+		return "this rule"
+	}
+	return "rule " + r.ID
+}
 
 func (r *Rule) tree() *ast.Policy { return (*ast.Policy)(r.policy.AST()) }
 
@@ -75,6 +83,7 @@ func syntaxError(file File, err error) error {
 		at.Column, _ = strconv.Atoi(match[2])
 		message = message[len(match[0]):]
 	}
+	message = strings.Replace(message, `"": exact got `, "the file ends", 1)
 	message = strings.Replace(message, "exact got", "found", 1)
 	message = strings.Replace(message, " want ", " where Cedar needs ", 1)
 	if strings.ContainsAny(string(file.Content), "“”") {
@@ -98,7 +107,7 @@ func newRule(p *cedar.Policy, report *config.Report) *Rule {
 	for _, annotation := range r.tree().Annotations {
 		r.annotate(string(annotation.Key), string(annotation.Value), report)
 	}
-	r.Text = cmp.Or(r.Text, string(annotations["reason"]))
+	r.Text = strings.TrimSpace(r.Text + " " + string(annotations["reason"]))
 	r.inspect()
 	return r
 }

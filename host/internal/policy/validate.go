@@ -15,8 +15,24 @@ import (
 )
 
 func (s *Set) validate(rules []*Rule, report *config.Report) {
+	groups := map[string]bool{}
+	for uid, entity := range s.Facts {
+		for _, uid := range append(entity.Parents.Slice(), uid) {
+			if uid.Type == groupType {
+				groups[string(uid.ID)] = true
+			}
+		}
+	}
 	for _, r := range rules {
 		s.warnOfAbsentActions(r, report)
+		anchor, _ := r.anchor()
+		if g := s.tools[string(anchor.ID)]; anchor.Type == registry.ToolType && g != nil && g.Resource != nil {
+			report.Errorf(r.place, "%s never matches, as that tool's resource is a %s; write action == %v", r.name(), g.Resource.Type, g.action)
+			continue
+		}
+		if group := types.NewEntityUID(groupType, types.String(r.Group)); r.Group != "" && !groups[r.Group] {
+			report.Warnf(r.place, "%v is not in the workspace's facts, so perhaps nobody can answer%s", group, config.Suggest(r.Group, maps.Keys(groups)))
+		}
 		if scope, ok := r.tree().Action.(ast.ScopeTypeEq); ok && s.tools[string(scope.Entity.ID)] == nil {
 			if _, isGroup := s.actions[scope.Entity]; isGroup {
 				report.Errorf(r.place, `%v is a group, which no call equals; write "action in %[1]v"`, scope.Entity)
@@ -33,9 +49,9 @@ func (s *Set) validate(rules []*Rule, report *config.Report) {
 		for fault := range strings.SplitSeq(err.Error(), "\n") {
 			// Removing a plugin can leave a rule with no tool for its resource.
 			if strings.Contains(fault, "unable to find an applicable action") {
-				report.Warnf(r.place, "rule %s never matches: none of its tools has such a principal and resource", r.ID)
+				report.Warnf(r.place, "%s never matches: none of its tools has such a principal and resource", r.name())
 			} else {
-				report.Errorf(r.place, "rule %s: %s%s", r.ID, fault, s.advice(fault))
+				report.Errorf(r.place, "%s: %s%s", r.name(), fault, s.advice(fault))
 			}
 		}
 	}
@@ -50,47 +66,7 @@ func (s *Set) warnOfAbsentActions(r *Rule, report *config.Report) {
 		for known := range s.actions {
 			names = append(names, string(known.ID))
 		}
-		report.Warnf(r.place, "rule %s names %v, which no plugin has%s", r.ID, uid, config.Suggest(string(uid.ID), slices.Values(names)))
-	}
-}
-
-// checkSpellings refuses an id that no call can name, such as Blocked.Example
-// for a lower-cased domain: whatever is said of it would silently not hold.
-func checkSpellings(tools map[string]*registry.Tool, rules []*Rule, facts []*fact, report *config.Report) {
-	// One tool stands for all that spell a type the same way.
-	spellers := map[types.EntityType]map[string]*registry.Tool{}
-	for _, tool := range tools {
-		if tool.Resource != nil {
-			t := types.EntityType(tool.Resource.Type)
-			if spellers[t] == nil {
-				spellers[t] = map[string]*registry.Tool{}
-			}
-			spellers[t][tool.Resource.As] = tool
-		}
-	}
-	parents := map[types.EntityUID]bool{}
-	for _, f := range facts {
-		for parent := range f.Parents.All() {
-			parents[parent] = true
-		}
-	}
-	check := func(uid types.EntityUID, place func() config.Place) {
-		var spellings []string
-		for _, tool := range spellers[uid.Type] {
-			spellings = append(spellings, tool.Spelling(string(uid.ID)))
-		}
-		if len(spellings) > 0 && !slices.Contains(spellings, string(uid.ID)) && !parents[uid] && !report.Full() {
-			report.Errorf(place(), "no call names %v, because ids of its type are normalised; write it as %q", uid, slices.Min(spellings))
-		}
-	}
-	for _, f := range facts {
-		check(f.UID, f.place)
-	}
-	for _, r := range rules {
-		anchor, _ := r.anchor()
-		for _, uid := range append([]types.EntityUID{anchor}, r.mentions...) {
-			check(uid, func() config.Place { return r.place })
-		}
+		report.Warnf(r.place, "%s names %v, which no plugin has%s", r.name(), uid, config.Suggest(string(uid.ID), slices.Values(names)))
 	}
 }
 
@@ -98,6 +74,9 @@ var quotedName = regexp.MustCompile("`([^`]+)`")
 
 // advice adds the likely fix to one of the validator's messages.
 func (s *Set) advice(fault string) string {
+	if strings.Contains(fault, "but saw decimal") {
+		return `; compare a decimal as in .greaterThan(decimal("500.0"))`
+	}
 	match := quotedName.FindStringSubmatch(fault)
 	if match == nil {
 		return ""
@@ -106,7 +85,7 @@ func (s *Set) advice(fault string) string {
 	names := map[string]bool{}
 	switch {
 	case strings.Contains(fault, "optional attribute"):
-		return `; test for it first, as in "... has ` + name + ` && ..."`
+		return `; test for it first, as in "... has ` + name + ` && ..."` + s.lacking(name, fault)
 	case strings.Contains(fault, "unrecognized entity type"):
 		for known := range s.schema.Entities {
 			names[string(known)] = true
@@ -127,6 +106,20 @@ func (s *Set) advice(fault string) string {
 		return suggestion
 	}
 	return `; narrow the rule to the tools and entities that have it, or test with "has" first`
+}
+
+// lacking names a fact that makes an attribute optional, since it may have a misspelling.
+func (s *Set) lacking(attribute, fault string) string {
+	var without []string
+	for uid, entity := range s.Facts {
+		if _, has := entity.Attributes.Get(types.String(attribute)); !has && strings.Contains(fault, "`"+string(uid.Type)+"`") {
+			without = append(without, uid.String())
+		}
+	}
+	if len(without) == 0 {
+		return ""
+	}
+	return ", or give it to " + slices.Min(without) + " and any other entity that lacks it"
 }
 
 func attributeNames(record schema.RecordType, names map[string]bool) {

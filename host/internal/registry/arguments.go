@@ -69,7 +69,7 @@ func undeclared(value any, shape *Shape, path []string) error {
 				advice := cmp.Or(config.Suggest(key, shape.Names()), "; leave it out")
 				return fmt.Errorf("argument %s is not declared%s", quotePath(append(path, key)), advice)
 			}
-			if err := undeclared(value[key], shape.child(key), append(path, key)); err != nil {
+			if err := undeclared(value[key], shape.Child(key), append(path, key)); err != nil {
 				return err
 			}
 		}
@@ -126,7 +126,7 @@ func (a *Arguments) Redacted(longest int, digest func([]byte) string) json.RawMe
 		case map[string]any:
 			object := make(map[string]any, len(value))
 			for key, item := range value {
-				object[key] = redact(item, shape.child(key))
+				object[key] = redact(item, shape.Child(key))
 			}
 			return object
 		}

@@ -118,7 +118,7 @@ func newTool(plugin string, declared config.ManifestTool, settings config.Tool, 
 	if err := CheckName(tool.Name); err != nil {
 		report.Errorf(tool.place, "%v", err)
 	}
-	if err := tool.compile(declared); err != nil {
+	if err := tool.compile(declared, report); err != nil {
 		tool.Withheld = true
 		report.Warnings = append(report.Warnings, err)
 		return tool
@@ -127,9 +127,12 @@ func newTool(plugin string, declared config.ManifestTool, settings config.Tool, 
 	return tool
 }
 
-func (t *Tool) compile(declared config.ManifestTool) (err error) {
+func (t *Tool) compile(declared config.ManifestTool, report *config.Report) (err error) {
 	input := cmp.Or(declared.Input, &config.JSON{Place: declared.Place, Value: []byte(`{"type":"object","properties":{}}`)})
-	if t.input, err = compileInput(t.Name, input); err != nil {
+	if t.input, err = compileSchema(t.Name, input); err != nil {
+		return err
+	}
+	if err := lintInput(t.Name, t.input, input.Place, report); err != nil {
 		return err
 	}
 	t.Input, t.Shape, t.HasWriteOnly = json.RawMessage(input.Value), t.input.shape, t.input.shape.HoldsWriteOnly()

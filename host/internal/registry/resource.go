@@ -90,7 +90,7 @@ func (t *Tool) Resources(arguments *Arguments) ([]types.EntityUID, error) {
 		}
 	}
 	if len(resources) == 0 {
-		return nil, fmt.Errorf("%s must be given, since policy decides by it", nameArguments(named, " or "))
+		return nil, fmt.Errorf("%s must have a value, since policy decides by it", nameArguments(named, " or "))
 	}
 	return resources, nil
 }

@@ -2,10 +2,6 @@ package registry
 
 import (
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -60,55 +56,4 @@ type noLoader struct{}
 
 func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a schema may refer only to its own parts; move this one into $defs")
-}
-
-// compileInput also refuses what model providers refuse, since one such tool
-// makes a client drop all the others.
-func compileInput(tool string, source *config.JSON) (*schema, error) {
-	s, err := compileSchema(tool, source)
-	if err != nil {
-		return nil, err
-	}
-	root, _ := s.document.(map[string]any)
-	if root["type"] != "object" {
-		return nil, withheld(source.Place, tool, `its input must have "type: object"`)
-	}
-	for _, keyword := range []string{"oneOf", "anyOf", "allOf"} {
-		if root[keyword] != nil {
-			return nil, withheld(source.Place.At(keyword), tool, fmt.Sprintf("model providers refuse %s at the top of an input; move it into a property", keyword))
-		}
-	}
-	if path, found := arrayWithoutItems(root); found {
-		return nil, withheld(source.Place.At(path...), tool, `model providers refuse an array without items; add them, as in "items: {type: string}"`)
-	}
-	return s, nil
-}
-
-func arrayWithoutItems(part any) (path []string, found bool) {
-	children, _ := part.(map[string]any)
-	if types, _ := children["type"].([]any); children["items"] == nil && (children["type"] == "array" || slices.Contains(types, "array")) {
-		return nil, true
-	}
-	for _, keyword := range []string{"properties", "$defs", "definitions", "oneOf", "anyOf", "allOf"} {
-		named, _ := children[keyword].(map[string]any)
-		if listed, ok := children[keyword].([]any); ok {
-			named = map[string]any{}
-			for i, item := range listed {
-				named[strconv.Itoa(i)] = item
-			}
-		}
-		for _, name := range slices.Sorted(maps.Keys(named)) {
-			if path, found := arrayWithoutItems(named[name]); found {
-				return append([]string{keyword, name}, path...), true
-			}
-		}
-	}
-	for _, keyword := range []string{"items", "additionalProperties"} {
-		if child, ok := children[keyword]; ok {
-			if path, found := arrayWithoutItems(child); found {
-				return append([]string{keyword}, path...), true
-			}
-		}
-	}
-	return nil, false
 }

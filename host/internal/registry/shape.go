@@ -196,8 +196,8 @@ func typesOf(schema *jsonschema.Schema) (types []string) {
 // Names lists the declared properties.
 func (s *Shape) Names() iter.Seq[string] { return maps.Keys(s.Properties) }
 
-// child returns the shape of a key's value, or nil if the schema leaves it free.
-func (s *Shape) child(key string) *Shape {
+// Child returns the shape of a key's value, or nil if the schema leaves it free.
+func (s *Shape) Child(key string) *Shape {
 	if declared, ok := s.Properties[key]; ok {
 		return declared
 	}

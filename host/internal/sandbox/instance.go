@@ -134,7 +134,7 @@ func (in *instance) call(ctx context.Context, job Job, effects Effects) ([]byte,
 	}
 	defer in.begin(ctx, in.program.Limits.Timeout, effects)()
 	output, status, err := in.exchange(job)
-	if exit, ok := errors.AsType[exitStatus](err); ok {
+	if exit, ok := errors.AsType[exitStatus](err); ok && !in.direct() {
 		output, err = in.kernel.output()
 		status = uint32(exit)
 	}
@@ -155,13 +155,18 @@ func (in *instance) call(ctx context.Context, job Job, effects Effects) ([]byte,
 	return append([]byte{}, output...), nil
 }
 
+// direct reports whether input and output go through the guest's own memory.
+// Such a guest has no output until it returns, so for it any exit is a crash.
+func (in *instance) direct() bool {
+	return in.export(exportInput) != nil && in.export(exportOutput) != nil
+}
+
 // exchange hands the guest its input and runs the export. The output is the guest's own memory.
 func (in *instance) exchange(job Job) (output []byte, status uint32, err error) {
 	if _, err := in.invoke(exportReseed, 0); err != nil {
 		return nil, 0, err
 	}
-	direct := in.export(exportInput) != nil && in.export(exportOutput) != nil
-	if direct {
+	if in.direct() {
 		err = in.writeInput(job.Input)
 	} else {
 		err = in.kernel.setInput(job.Input, in.room())
@@ -172,7 +177,7 @@ func (in *instance) exchange(job Job) (output []byte, status uint32, err error) 
 	result, err := in.invoke(job.Export, 0)
 	switch {
 	case err != nil:
-	case direct:
+	case in.direct():
 		output, err = in.readOutput()
 	default:
 		output, err = in.kernel.output()

@@ -275,6 +275,7 @@ func TestAnSDKPluginsFailures(t *testing.T) {
 		"fail":  {sandbox.Failed, "it went wrong"},
 		"panic": {sandbox.Failed, "panic: out of cheese"},
 		"exit":  {sandbox.Trapped, "status 7"},
+		"quit":  {sandbox.Trapped, "status 0"},
 		"hoard": {sandbox.OverLimit, "limits.memory"},
 	} {
 		_, err := s.run(t.Context(), "fetch", `{"then":"`+then+`"}`)

@@ -60,7 +60,7 @@ func (s *Session) check(r *http.Request, body []byte) (clearance, *Refusal) {
 	if i < 0 {
 		return clearance{}, &Refusal{Reason: "no grant of this call allows it", Remedy: fmt.Sprintf("http: [{url: %q, methods: [%s]}]", withoutQuery(r.URL), r.Method)}
 	}
-	c := clearance{&s.Grants[i], t, !reads(r.Method) && !s.Grants[i].Read}
+	c := clearance{&s.Grants[i], t, !Reads(r.Method) && !s.Grants[i].Read}
 	if err := s.checkContent(c.grant, r, body); err != nil {
 		return c, &Refusal{Reason: err.Error()}
 	}
@@ -74,7 +74,7 @@ func (s *Session) checkContent(grant *capabilities.HTTPGrant, r *http.Request, b
 		return errors.New("its query is malformed")
 	case query.Has("_method"):
 		return errors.New("_method would override its method")
-	case len(body) > 0 && reads(r.Method):
+	case len(body) > 0 && Reads(r.Method):
 		return errors.New("a request with this method has no body")
 	case len(body) > s.MaxBytes:
 		return fmt.Errorf("its body is over %d bytes (limits.response)", s.MaxBytes)

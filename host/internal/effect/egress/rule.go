@@ -124,14 +124,15 @@ func (r *Rule) Templates() []config.Template {
 	return templates
 }
 
-func reads(method string) bool { return method == http.MethodGet || method == http.MethodHead }
+// Reads reports whether a method only reads.
+func Reads(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
 // For returns the rule as it applies to a tool, or nil if it gives that tool
 // nothing. A read tool keeps only the methods that read.
 func (r *Rule) For(tool *registry.Tool) *Rule {
 	narrowed := *r
 	if tool.Effect == api.Read && !r.grant.Read {
-		narrowed.grant.Methods = slices.DeleteFunc(slices.Clone(r.grant.Methods), func(method string) bool { return !reads(method) })
+		narrowed.grant.Methods = slices.DeleteFunc(slices.Clone(r.grant.Methods), func(method string) bool { return !Reads(method) })
 	}
 	if len(narrowed.grant.Methods) == 0 || r.source.Tools != nil && !slices.Contains(r.source.Tools, tool.Name) {
 		return nil

@@ -33,7 +33,7 @@ type script struct {
 	Requests []request `json:"requests,omitempty"`
 	// Lenient goes on after a request that fails.
 	Lenient bool   `json:"lenient,omitempty"`
-	Then    string `json:"then,omitempty" enum:"fail,panic,exit,spin,sleep,hoard"`
+	Then    string `json:"then,omitempty" enum:"fail,panic,exit,quit,spin,sleep,hoard"`
 }
 
 type answer struct {
@@ -91,6 +91,8 @@ func follow(ctx context.Context, in script) (out answers, _ error) {
 		panic("out of cheese")
 	case "exit":
 		os.Exit(7)
+	case "quit":
+		os.Exit(0)
 	case "sleep":
 		time.Sleep(time.Hour)
 	case "spin":

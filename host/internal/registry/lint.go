@@ -1,0 +1,93 @@
+package registry
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+)
+
+// JSON Schema ignores a keyword that it does not know, so a misspelling of one
+// of these would drop a guard in silence.
+var guards = []string{
+	"type", "enum", "const", "format", "pattern", "required", "properties", "additionalProperties", "items", "uniqueItems", "writeOnly",
+	"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems",
+}
+
+// These are keywords in their own right, although they are near a guard.
+var nearGuards = []string{"minProperties", "maxProperties", "additionalItems"}
+
+var checkedFormats = []string{"date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "regex", "time", "uri", "uri-reference", "uuid"}
+
+// lintInput refuses an input schema that does not mean what it seems to, or
+// that model providers refuse: one such tool makes a client drop all the others.
+func lintInput(tool string, s *schema, at config.Place, report *config.Report) error {
+	root, _ := s.document.(map[string]any)
+	if root["type"] != "object" {
+		return withheld(at, tool, `its input must have "type: object"`)
+	}
+	for _, keyword := range []string{"oneOf", "anyOf", "allOf"} {
+		if root[keyword] != nil {
+			return withheld(at.At(keyword), tool, fmt.Sprintf("model providers refuse %s at the top of an input; move it into a property", keyword))
+		}
+	}
+	for _, name := range s.validator.Required {
+		if !s.shape.allows(name) {
+			return withheld(at.At("required"), tool, fmt.Sprintf("it requires %q, which is not among its properties%s", name, config.Suggest(name, s.shape.Names())))
+		}
+	}
+	for at, part := range partsOf(root, at) {
+		for _, keyword := range slices.Sorted(maps.Keys(part)) {
+			if meant := config.Nearest(keyword, slices.Values(guards)); meant != "" && meant != keyword && !slices.Contains(nearGuards, keyword) {
+				return withheld(at.At(keyword), tool, fmt.Sprintf("%q means nothing in a schema; did you mean %q?", keyword, meant))
+			}
+		}
+		if types, _ := part["type"].([]any); part["items"] == nil && (part["type"] == "array" || slices.Contains(types, "array")) {
+			return withheld(at, tool, `model providers refuse an array without items; add them, as in "items: {type: string}"`)
+		}
+		// Schemas often have formats of their own, such as url or int32, so this only warns.
+		format, _ := part["format"].(string)
+		if meant := config.Nearest(format, slices.Values(checkedFormats)); meant != "" && meant != format {
+			report.Warnf(at.At("format"), "the format %q may not be checked; did you mean %q?", format, meant)
+		}
+	}
+	return nil
+}
+
+// partsOf yields a schema and the schemas within it, each with its place.
+func partsOf(document any, at config.Place) iter.Seq2[config.Place, map[string]any] {
+	return func(yield func(config.Place, map[string]any) bool) { walk(document, at, yield) }
+}
+
+func walk(document any, at config.Place, yield func(config.Place, map[string]any) bool) bool {
+	part, ok := document.(map[string]any)
+	if !ok {
+		return true
+	}
+	if !yield(at, part) {
+		return false
+	}
+	for _, keyword := range slices.Sorted(maps.Keys(part)) {
+		children, within := map[string]any{}, at.At(keyword)
+		switch keyword {
+		case "properties", "patternProperties", "$defs", "definitions":
+			children, _ = part[keyword].(map[string]any)
+		case "oneOf", "anyOf", "allOf", "prefixItems":
+			listed, _ := part[keyword].([]any)
+			for i, item := range listed {
+				children[strconv.Itoa(i)] = item
+			}
+		case "items", "additionalProperties":
+			children[keyword], within = part[keyword], at
+		}
+		for _, name := range slices.Sorted(maps.Keys(children)) {
+			if !walk(children[name], within.At(name), yield) {
+				return false
+			}
+		}
+	}
+	return true
+}
