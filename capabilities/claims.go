@@ -105,10 +105,12 @@ type SecretUse struct {
 	Basic *string `json:"basic,omitempty"`
 }
 
-// A Field may hold anything, or must hold Value. With neither, it must be absent.
+// A Field may hold anything, or must hold Value, or a long value whose canonical
+// JSON has this Digest. With none of them, it must be absent.
 type Field struct {
-	Any   bool            `json:"any,omitzero"`
-	Value json.RawMessage `json:"value,omitempty"`
+	Any    bool            `json:"any,omitzero"`
+	Value  json.RawMessage `json:"value,omitempty"`
+	Digest string          `json:"digest,omitempty"`
 }
 
 // Digest returns the form that arguments, modules and policies have in a Binding.

@@ -15,7 +15,7 @@ import (
 )
 
 // MaxSize is the length of the longest capability that Verify reads.
-const MaxSize = 4 << 20
+const MaxSize = 8 << 20
 
 // An Error is a failed check. Compare with errors.Is.
 type Error struct {

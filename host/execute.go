@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/capabilities"
@@ -96,7 +97,7 @@ var failureCodes = map[sandbox.Kind]api.Code{
 // account says how a run ended, in the light of what left the sandbox.
 func (c *call) account(err error) error {
 	if hop := c.effects.Session.Unanswered(); hop != nil {
-		return outcomeUnknown(fmt.Sprintf("%s %s was sent, and no whole answer came", hop.Method, hop.URL))
+		return outcomeUnknown(fmt.Sprintf("%s %s was sent, and the service's answer did not come", hop.Method, hop.URL))
 	}
 	if err == nil {
 		return nil
@@ -130,7 +131,9 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 	}
 	ending = &stop{code: failureCodes[failure.Kind], message: failure.Message}
 	if refused := c.effects.Refused; refused != nil && ending.code == api.ToolFailed {
-		ending = &stop{code: api.EgressDenied, message: refused.Error()}
+		if ending.code = api.EgressDenied; !strings.Contains(ending.message, refused.Error()) {
+			ending.message += " (before that, " + refused.Error() + ")"
+		}
 		if errors.Is(refused, egress.ErrTooLarge) {
 			ending.code = api.ToolLimit
 		}

@@ -72,6 +72,7 @@ func TestARefusalTellsTheOperatorWhatWouldAllowIt(t *testing.T) {
 		t.Errorf("the log has %s", r.logged())
 	}
 	r.want(r.call("fetch", `{"lenient":true,"requests":[`+request+`]}`), "", "no grant of this call allows it")
+	r.want(r.call("fetch", `{"lenient":true,"then":"fail","requests":[`+request+`]}`), api.EgressDenied, "it went wrong", "is refused")
 	flood := r.want(r.call("fetch", `{"lenient":true,"requests":[`+strings.Repeat(request+",", 200)+request+`]}`), api.EgressDenied)
 	if records := r.records(flood.CorrelationID); len(records) > 40 {
 		t.Errorf("one call left %d records", len(records))
@@ -97,14 +98,20 @@ func TestFactsAndSecretsFromTheEmbeddingProgram(t *testing.T) {
 		}
 		return found, nil
 	}
-	r := newRig(t, files{"toolgate.yaml": strings.Replace(settings, "{file: mail_token}", "{}", 1)},
-		host.WithFacts(facts), anySecret)
+	r := newRig(t, files{
+		"toolgate.yaml":                strings.Replace(settings, "{file: mail_token}", "{}", 1),
+		"policies/safe.cedar":          `permit (principal, action == Action::"echo", resource in Kind::"safe");`,
+		"policies/tools/entities.json": entities(entity("Tool:echo", "", "Kind:safe")),
+	}, host.WithFacts(facts), anySecret)
 	r.handle(func(w http.ResponseWriter, request *http.Request) {
 		if request.Header.Get("Authorization") != "Bearer own-mail_token" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	})
 
+	if got := r.listed(staff); got != "calculator echo notification_send" {
+		t.Errorf("the list is %s", got)
+	}
 	r.accept(r.want(r.notify("a@live.example"), api.ApprovalRequired), staff.User)
 	for _, c := range []struct {
 		class []cedar.Value

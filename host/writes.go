@@ -71,7 +71,7 @@ func (c *call) repeat(earlier *once.Earlier) *stop {
 	if err != nil || json.Unmarshal(encoded, &stored) != nil {
 		return outcomeUnknown("it ran as " + earlier.Correlation + ", whose result cannot be read")
 	}
-	c.write.Attempt, c.result.Replayed, c.result.Output = earlier.Attempt, true, nil
+	c.write, c.result.Replayed, c.result.Output = &earlier.Write, true, nil
 	if !c.proposal.DryRun {
 		c.result.Output = stored.Output
 	}

@@ -41,6 +41,7 @@ func TestAKeyedOrApprovedWriteWithNoAnswerIsNeverSentAgain(t *testing.T) {
 	r := newRig(t, nil)
 	r.handle(hangUp)
 	r.want(r.notifyWithKey(colleague, "k"), api.ToolOutcomeUnknown)
+	r.handle(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
 	r.accept(r.pending(), staff.User)
 	r.want(r.notify(partner), api.ToolOutcomeUnknown)
 	r.handle(nil)
@@ -98,6 +99,42 @@ func TestALeavingClientDoesNotCancelAWrite(t *testing.T) {
 
 	r.want(r.Call(ctx, staff, proposal("notification_send", mail(colleague))), api.ToolFailed, "cancelled")
 	r.wantRequests(2)
+}
+
+// Clients give up by hanging up, or by sending a cancellation and ignoring the answer.
+func TestAnHTTPClientThatGivesUpAndRetriesWritesOnce(t *testing.T) {
+	for _, how := range []string{"hangs up", "cancels"} {
+		t.Run(how, func(t *testing.T) {
+			r := newRig(t, nil)
+			token := r.token(staff)
+			post := func(ctx context.Context, body string) {
+				request, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.front.URL+"/mcp", strings.NewReader(`{"jsonrpc":"2.0",`+body+`}`))
+				request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {"2025-06-18"}}
+				if response, err := bearer(token).RoundTrip(request); err == nil {
+					_ = response.Body.Close()
+				}
+			}
+			ctx, hangUp := context.WithCancel(t.Context())
+			defer hangUp()
+			r.handle(func(http.ResponseWriter, *http.Request) {
+				if how == "cancels" {
+					post(ctx, `"method":"notifications/cancelled","params":{"requestId":7}`)
+				} else {
+					hangUp()
+				}
+				time.Sleep(500 * time.Millisecond) // For the news to reach the host.
+			})
+			post(ctx, `"id":7,"method":"tools/call","params":{"name":"notification_send","arguments":`+mail(colleague)+`}`)
+			retry := r.notifyWithKey(colleague, "added")
+			for ; retry.Code == api.IdempotencyConflict; retry = r.notifyWithKey(colleague, "added") {
+				time.Sleep(50 * time.Millisecond)
+			}
+			if r.want(retry, ""); !retry.Replayed {
+				t.Error("the retry is not a replay")
+			}
+			r.wantRequests(1)
+		})
+	}
 }
 
 func TestAWriteWhoseEndCannotBeRecordedIsUnknown(t *testing.T) {

@@ -58,7 +58,7 @@ func describe() int32 {
 	if err != nil {
 		return reply(nil, err)
 	}
-	return reply(encode(object{{"manifest", m}, {"draw", rand.Uint64()}}))
+	return reply(encode(object{{"manifest", m}, {"draw", rand.Uint64()}})) //nolint:gosec // This is the stream that a snapshot could replay.
 }
 
 // warm builds, before the snapshot, the caches that every call would otherwise
@@ -115,3 +115,6 @@ func warmType(t reflect.Type, seen map[reflect.Type]bool) {
 		_ = decode(text, zero)
 	}
 }
+
+// Linters see neither that the host calls these, nor that storing is a use.
+var _ = []any{inputBuffer, outputBuffer, describe, warm, warmPointers}

@@ -42,3 +42,6 @@ func reseed() {
 	state.next, state.last = 0, words
 	mrandinit(unsafe.Pointer(&m0))
 }
+
+// The host calls this, which linters do not see.
+var _ = reseed

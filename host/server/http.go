@@ -53,15 +53,17 @@ func Handler(h *host.Host, n *node.Node) http.Handler {
 		caller, _ := request.GetExtra().TokenInfo.Extra["caller"].(api.Caller)
 		return caller
 	})
+	leaving := &departures{waiting: map[callID][]*exchange{}}
+	server.AddReceivingMiddleware(leaving.apply)
 	transport := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-		Stateless:                    true,
-		JSONResponse:                 true,
-		PropagateRequestCancellation: true,
-		MaxRequestBodyBytes:          maxBody,
+		Stateless:           true,
+		JSONResponse:        true,
+		OnRequestSummary:    leaving.note,
+		MaxRequestBodyBytes: maxBody,
 	})
 	mux := Pages()
 	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(challenging(
-		auth.RequireBearerToken(verifier(n), nil)(behindProxy(n.Workspace.Settings.PublicURL, transport)))))
+		auth.RequireBearerToken(verifier(n), nil)(behindProxy(n.Workspace.Settings.PublicURL, leaving.watch(transport))))))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/jwk-set+json")

@@ -15,13 +15,6 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const (
-	maxYAMLBytes = 1 << 20
-	// maxNodes counts values after aliases are expanded.
-	maxNodes = 200_000
-	maxDepth = 64
-)
-
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 
 type kind int
@@ -49,13 +42,14 @@ type node struct {
 type yamlReader struct {
 	file    string
 	anchors map[string]ast.Node
-	nodes   int
+	// nodes and bytes count what has been read.
+	nodes, bytes int
 }
 
 func parseYAML(file string, content []byte) (*node, error) {
 	r := &yamlReader{file: file, anchors: map[string]ast.Node{}}
 	tokens := lexer.Tokenize(string(content))
-	if err := r.checkNesting(tokens); err != nil {
+	if err := r.checkBounds(tokens); err != nil {
 		return nil, err
 	}
 	parsed, err := parser.Parse(tokens, 0)
@@ -85,26 +79,6 @@ func parseYAML(file string, content []byte) (*node, error) {
 	return r.read("", Place{File: file, Line: 1, Column: 1}, body, 0)
 }
 
-// checkNesting runs before the parser, whose time and memory are quadratic in the depth.
-func (r *yamlReader) checkNesting(tokens token.Tokens) error {
-	brackets, dashes := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		}
-		if dashes++; t.Type != token.SequenceEntryType || t.Prev != nil && t.Prev.Position.Line != t.Position.Line {
-			dashes = 0
-		}
-		if brackets+dashes > maxDepth {
-			return r.place(t).Errorf("this is nested more than %d deep", maxDepth)
-		}
-	}
-	return nil
-}
-
 func (r *yamlReader) place(t *token.Token) Place {
 	if t == nil {
 		return Place{File: r.file}
@@ -113,10 +87,11 @@ func (r *yamlReader) place(t *token.Token) Place {
 }
 
 func (r *yamlReader) read(key string, at Place, source ast.Node, depth int) (*node, error) {
-	if r.nodes++; r.nodes > maxNodes || depth > maxDepth {
-		return nil, at.Errorf("with its aliases expanded, the file has over %d values or is nested more than %d deep", maxNodes, maxDepth)
+	if r.nodes++; r.nodes > maxNodes || r.bytes > maxExpandedBytes || depth > maxDepth {
+		return nil, at.Errorf("with its aliases expanded, the file has over %d values, %d bytes or %d levels", maxNodes, maxExpandedBytes, maxDepth)
 	}
 	n := &node{key: key, place: at}
+	defer func() { r.bytes += len(n.key) + len(n.text) }()
 	n.place.node = n
 	switch source := source.(type) {
 	case nil, *ast.NullNode:

@@ -56,12 +56,12 @@ func (w Write) Check(r store.Reader) error {
 			e.State = Unknown // Its process died.
 		}
 		keyless := w.Key == w.Call || e.Key == e.Call
-		if e.Key == w.Key || e.State == Unknown || e.State == Running && keyless {
+		if e.Key == w.Key || e.State == Unknown || keyless {
 			return &e
 		}
 		return nil
 	}, `SELECT id, call, attempt, correlation, state, deadline, result FROM writes
-		WHERE (id = $1 OR call = $2 AND state <> 'done') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
+		WHERE (id IN ($1, $2) OR call = $2 AND state <> 'done') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
 }
 
 // Begin holds the write's key. If Finish does not follow within the given

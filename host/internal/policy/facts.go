@@ -153,7 +153,11 @@ func referenced(value types.Value) iter.Seq[types.EntityUID] {
 // Roots returns the entities from which all that a tool's rules can see is reached.
 func (s *Set) Roots(caller api.Caller, tool string, resources []types.EntityUID) []types.EntityUID {
 	roots := append([]types.EntityUID{User(caller.User), agent(caller.Agent)}, resources...)
-	for _, b := range s.tools[tool].buckets {
+	g := s.tools[tool]
+	if g.Resource == nil {
+		roots = append(roots, g.Entity())
+	}
+	for _, b := range g.buckets {
 		roots = append(roots, b.mentions...)
 	}
 	return roots

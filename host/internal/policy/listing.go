@@ -6,7 +6,6 @@ import (
 	"github.com/cedar-policy/cedar-go/x/exp/eval"
 
 	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/registry"
 )
 
 // Could reports whether some call of a tool by this caller might be permitted.
@@ -24,7 +23,7 @@ func (s *Set) Could(caller api.Caller, tool string, facts types.EntityGetter) bo
 		Context:   g.context(caller, eval.Variable("input"), eval.Variable("now")),
 	}
 	if g.Resource == nil {
-		env.Resource = types.NewEntityUID(registry.ToolType, types.String(tool))
+		env.Resource = g.Entity()
 	}
 	// Cedar would compare a context that holds unknowns as if they were values.
 	if g.reads.whole {

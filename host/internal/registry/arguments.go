@@ -45,7 +45,7 @@ func (t *Tool) Arguments(input []byte) (*Arguments, error) {
 	if err := undeclared(values, t.Shape, nil); err != nil {
 		return nil, err
 	}
-	if err := t.input.validate(values, "argument"); err != nil {
+	if err := t.input.validate(values, len(input), "argument"); err != nil {
 		return nil, err
 	}
 	canonical := appendCanonical(make([]byte, 0, len(input)), values)
@@ -141,7 +141,7 @@ func (t *Tool) Result(output []byte) (json.RawMessage, error) {
 	case t.output != nil:
 		value, err := parse(output, math.MaxInt)
 		if err == nil {
-			err = t.output.validate(value, "field")
+			err = t.output.validate(value, len(output), "field")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the tool's output does not match its schema: %w", err)

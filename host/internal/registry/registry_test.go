@@ -73,6 +73,30 @@ func TestArguments(t *testing.T) {
 	}
 }
 
+func TestValidationIsBounded(t *testing.T) {
+	nest := func(open, inner, closing string, depth int) string {
+		return strings.Repeat(open, depth) + inner + strings.Repeat(closing, depth)
+	}
+	const filter = `{type: object, properties: {f: {$ref: '#/$defs/f'}}, $defs: {f: {oneOf: [{type: string},
+		{type: object, properties: {op: {const: and}, args: {type: array, items: {$ref: '#/$defs/f'}}}},
+		{type: object, properties: {op: {const: or}, args: {type: array, items: {$ref: '#/$defs/f'}}}}]}}}`
+	const unique = `{type: object, properties: {a: {type: array, items: {}, uniqueItems: true}}}`
+	const numbers = `{type: object, properties: {a: {type: array, items: {anyOf: [{type: integer}, {type: "null"}]}}}}`
+	for _, c := range []struct{ schema, input, want string }{
+		{`{type: object, properties: {a: {$ref: '#'}}, patternProperties: {'^a': {$ref: '#'}}}`, nest(`{"a":`, "{}", "}", 60), "too long"},
+		{`{type: object, properties: {a: {$ref: '#'}}, if: {properties: {a: {$ref: '#'}}}, then: {}}`, nest(`{"a":`, "{}", "}", 60), "too long"},
+		{filter, `{"f":` + nest(`{"op":"or","args":[`, `"x"`, "]}", 5) + "}", "<nil>"},
+		{filter, `{"f":` + nest(`{"op":"or","args":[`, `"x"`, "]}", 30) + "}", "too long"},
+		{numbers, `{"a":[` + strings.Repeat("1,", 240_000) + `1]}`, "<nil>"},
+		{unique, `{"a":[[1,[2]],[[1],2],"1",1]}`, "<nil>"},
+		{unique, `{"a":[{"b":1,"c":2},{"c":2.0,"b":1}]}`, "no item twice"},
+	} {
+		if _, err := tool(t, c.schema, "").Arguments([]byte(c.input)); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%.60s with %.60s: got %v", c.schema, c.input, err)
+		}
+	}
+}
+
 func TestResources(t *testing.T) {
 	const schema = `{type: object, properties: {a: {}, b: {}}}`
 	for _, c := range []struct{ resource, input, want string }{

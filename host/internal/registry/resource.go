@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// ToolType is the resource of a tool that names none.
+	// ToolType is the type of a tool as an entity.
 	ToolType        = "Tool"
 	maxResources    = 256
 	maxResourceSize = 2048
@@ -70,10 +70,13 @@ func (t *Tool) checkResource(report *config.Report) {
 	}
 }
 
+// Entity is the resource of a tool that names none.
+func (t *Tool) Entity() types.EntityUID { return types.NewEntityUID(ToolType, types.String(t.Name)) }
+
 // Resources returns what a call is about: at least one entity, each only once.
 func (t *Tool) Resources(arguments *Arguments) ([]types.EntityUID, error) {
 	if t.Resource == nil {
-		return []types.EntityUID{types.NewEntityUID(ToolType, types.String(t.Name))}, nil
+		return []types.EntityUID{t.Entity()}, nil
 	}
 	var resources []types.EntityUID
 	var named []string

@@ -11,7 +11,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// maxShapes bounds a schema with its references expanded, and so the work of validating against it.
+// maxShapes bounds a schema with its references expanded.
 const maxShapes = 20_000
 
 // A Shape is what a schema says about the structure of a value, with its
@@ -60,6 +60,8 @@ func (s *shaper) merge(schemas []*jsonschema.Schema) *Shape {
 	if len(schemas) == 0 {
 		return nil
 	}
+	slices.SortFunc(schemas, func(a, b *jsonschema.Schema) int { return strings.Compare(a.Location, b.Location) })
+	schemas = slices.Compact(schemas)
 	var key strings.Builder
 	for _, schema := range schemas {
 		key.WriteString(schema.Location + "\n")
@@ -99,18 +101,16 @@ func (s *shaper) expand(schema *jsonschema.Schema, always bool, path []*jsonsche
 	}
 	visit(schema, always)
 	path = append(path, schema)
-	conjuncts := append([]*jsonschema.Schema{schema.Ref, schema.RecursiveRef}, schema.AllOf...)
-	if schema.DynamicRef != nil {
-		conjuncts = append(conjuncts, schema.DynamicRef.Ref)
+	if schema.UniqueItems {
+		schema.UniqueItems, schema.Extensions = false, append(schema.Extensions, distinct{})
 	}
-	for _, part := range conjuncts {
+	for _, part := range conjuncts(schema) {
 		s.expand(part, always, path, visit)
 	}
-	alternatives := slices.Concat(schema.AnyOf, schema.OneOf, []*jsonschema.Schema{schema.Then, schema.Else})
-	for _, part := range slices.AppendSeq(alternatives, maps.Values(schema.DependentSchemas)) {
+	for _, part := range alternatives(schema) {
 		s.expand(part, false, path, visit)
 	}
-	// These declare nothing, but validating against them is work too.
+	// These declare nothing, but their size counts too.
 	for _, part := range []*jsonschema.Schema{schema.Not, schema.If, schema.Contains, schema.PropertyNames} {
 		if part != nil {
 			s.merge([]*jsonschema.Schema{part})
@@ -150,7 +150,7 @@ func (p *parts) add(shape *Shape, schema *jsonschema.Schema, always bool) {
 	others := subschemas(schema.AdditionalProperties, schema.UnevaluatedProperties)
 	shape.open = shape.open || len(others) > 0 || schema.AdditionalProperties == true
 	p.other = append(p.other, others...)
-	p.items = append(p.items, subschemas(schema.Items, schema.AdditionalItems, schema.PrefixItems, schema.Items2020, schema.UnevaluatedItems)...)
+	p.items = append(p.items, itemSchemas(schema)...)
 }
 
 // subschemas gathers the schemas among keyword values, leaving out false.
@@ -158,12 +158,14 @@ func subschemas(keywords ...any) (found []*jsonschema.Schema) {
 	for _, keyword := range keywords {
 		switch keyword := keyword.(type) {
 		case *jsonschema.Schema:
-			found = append(found, keyword)
+			if keyword != nil {
+				found = append(found, keyword)
+			}
 		case []*jsonschema.Schema:
 			found = append(found, keyword...)
 		}
 	}
-	return slices.DeleteFunc(found, func(s *jsonschema.Schema) bool { return s == nil || s.Bool != nil && !*s.Bool })
+	return slices.DeleteFunc(found, func(s *jsonschema.Schema) bool { return s.Bool != nil && !*s.Bool })
 }
 
 func typesOf(schema *jsonschema.Schema) (types []string) {

@@ -12,7 +12,11 @@ import (
 )
 
 // validate words the faults itself, because the library's messages repeat the values.
-func (s *schema) validate(value any, noun string) error {
+func (s *schema) validate(value any, bytes int, noun string) error {
+	work := budgetFor(bytes)
+	if work.spend(s.validator, value, 0); work < 0 {
+		return errTooCostly
+	}
 	err := s.validator.Validate(value)
 	violation, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
@@ -92,6 +96,8 @@ func requirement(violated jsonschema.ErrorKind) string {
 		return "must be less than " + decimal(k.Want)
 	case *kind.MultipleOf:
 		return "must be a multiple of " + decimal(k.Want)
+	case *kind.UniqueItems:
+		return "must have no item twice"
 	case *kind.FalseSchema, *kind.Not:
 		return "is not allowed"
 	}

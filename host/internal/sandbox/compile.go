@@ -5,11 +5,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/experimental"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
@@ -30,8 +28,8 @@ func (s *Sandbox) compile(digest string, source func() ([]byte, error)) (wazero.
 	if err := s.validate(digest, module); err != nil {
 		return nil, err
 	}
-	ctx := experimental.WithCompilationWorkers(s.lifetime, runtime.GOMAXPROCS(0))
-	return s.runtime.CompileModule(ctx, rewritten)
+	// With more workers, a panic in the compiler would be on a goroutine where nothing recovers it.
+	return s.runtime.CompileModule(s.lifetime, rewritten)
 }
 
 // validate checks the module as its author wrote it, since invalid code might

@@ -46,6 +46,11 @@ func (s *Sandbox) CompareWithSnapshot(plugin Plugin) error {
 				return fmt.Errorf("global %d differs", i)
 			}
 		}
+		for name, function := range in.exports {
+			if function != nil && (stackSize(function) == 0 || stackSize(function) > maxKeptStack) {
+				return fmt.Errorf("%s keeps a stack of %d bytes", name, stackSize(function))
+			}
+		}
 		if in.kernel.size() != 0 || !reflect.DeepEqual(in.variables, unused.variables) || in.printed != nil || in.response.Status != 0 {
 			return fmt.Errorf("the host keeps something of the last call: %+v", in.visit)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -225,11 +226,26 @@ func (in *instance) invoke(name string, argument uint64) (uint64, error) {
 		return 0, nil
 	}
 	stack := [2]uint64{argument}
+	in.running = function
 	if err := function.CallWithStack(in.self, stack[:]); err != nil {
 		in.crashed = true
 		return 0, err
 	}
+	if stackSize(function) > maxKeptStack {
+		delete(in.exports, name)
+	}
 	return stack[0], nil
+}
+
+const maxKeptStack = 256 << 10
+
+// stackSize is the size of a function's native stack, which only grows. wazero
+// has no setting or accessor for it, so a test holds this to the pinned release.
+func stackSize(function api.Function) int {
+	if stack := reflect.ValueOf(function).Elem().FieldByName("stack"); stack.Kind() == reflect.Slice {
+		return stack.Len()
+	}
+	return 0
 }
 
 // explain turns whatever ended the guest into what the caller is told.
@@ -242,7 +258,7 @@ func (in *instance) explain(err error) error {
 	case in.starved || errors.Is(err, errNoRoom):
 		return in.program.overMemory()
 	case cause == "stack overflow":
-		return errorf(OverLimit, "the plugin's calls are nested too deeply")
+		return errTooDeep
 	}
 	cause = strings.TrimSuffix(strings.TrimPrefix(cause, "wasm error: "), " (recovered by wazero)")
 	if said, _, _ := strings.Cut(strings.TrimSpace(string(in.printed)), "\n"); said != "" {

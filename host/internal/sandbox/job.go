@@ -94,4 +94,7 @@ func errorf(kind Kind, format string, args ...any) *Error {
 	return &Error{kind, fmt.Sprintf(format, args...)}
 }
 
-var errCancelled = errorf(Cancelled, "the call was cancelled")
+var (
+	errCancelled = errorf(Cancelled, "the call was cancelled")
+	errTooDeep   = errorf(OverLimit, "the plugin's calls are nested too deeply")
+)

@@ -118,6 +118,7 @@ func TestMisbehavingGuestsAreStopped(t *testing.T) {
 		"an unknown import":           {running().importing("env/system", ":"), sandbox.Unusable, "env"},
 		"an unknown instruction":      {running(code{0x12, 0}), sandbox.Unusable, "0x12"},
 		"invalid code":                {running(drop), sandbox.Unusable, "cannot be loaded"},
+		"a huge signature":            {running().importing(wasi+"x", ":"+strings.Repeat("i", 1000)), sandbox.Unusable, "the limit is 16"},
 		"no such export":              {guest{functions: []function{{"other", ":", nil}}}, sandbox.Unusable, `does not export "run"`},
 		"an export that takes a ref":  {guest{functions: []function{{"run", "r:", nil}}}, sandbox.Unusable, `does not export "run"`},
 	} {
@@ -143,6 +144,20 @@ func TestHoardingIsBounded(t *testing.T) {
 		_, err := loadGuest(t, g).run(t.Context(), "run", "")
 		wantKind(t, err, sandbox.OverLimit, text)
 	}
+}
+
+func TestADeepStackIsNotKeptAndADeeperOneIsRefused(t *testing.T) {
+	g := guest{functions: []function{
+		{"run", ":", join(i32(50_000), call(2))},
+		{"deeper", ":", join(i32(800_000), call(2))},
+		{"descend", "i:", join(code{0x20, 0, 0x04, 0x40, 0x20, 0}, i32(1), code{0x6b}, call(2), end)},
+	}}
+	s := loadGuest(t, g)
+	_, err := s.run(t.Context(), "run", "")
+	testkit.Must(t, err)
+	testkit.Must(t, s.CompareWithSnapshot(s.plugin))
+	_, err = s.run(t.Context(), "deeper", "")
+	wantKind(t, err, sandbox.OverLimit, "nested too deeply")
 }
 
 func TestOutputLimitIsExact(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/tetratelabs/wazero/api"
 )
 
 const (
@@ -12,6 +14,7 @@ const (
 	// the guest is back in Go can the scheduler and the collector stop it.
 	stepsPerRefuel = 1 << 16
 	maxReferences  = 1 << 16
+	maxStack       = 16 << 20
 	maxLogBytes    = 64 << 10
 )
 
@@ -26,6 +29,7 @@ type visit struct {
 	// starved is set once memory was refused, which guests report in their own ways.
 	starved bool
 
+	running   api.Function
 	kernel    kernel
 	variables variables
 	response  Response
@@ -75,6 +79,9 @@ func (in *instance) sleep(d time.Duration) {
 func (in *instance) refuel(stack []uint64) {
 	if in.references.Get() > maxReferences {
 		in.stop(errorf(OverLimit, "the plugin made more than %d function references", maxReferences))
+	}
+	if stackSize(in.running) > maxStack {
+		in.stop(errTooDeep)
 	}
 	stack[0] = stepsPerRefuel
 }

@@ -34,8 +34,10 @@ type Plugin struct {
 	Needs config.Needs
 	// MaxBody bounds the body of each of its requests and responses.
 	MaxBody int
-	// Runnable returns the plugin as the sandbox takes it.
-	Runnable func() (sandbox.Plugin, error)
+
+	// runnable gets its digest when the module is first read.
+	mu       sync.Mutex
+	runnable sandbox.Plugin
 
 	dir, file string
 	// found is the module as it was at load, or nil.
@@ -61,7 +63,11 @@ func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[s
 		file:    config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
 	}
 	w.Plugins = append(w.Plugins, p)
-	p.Runnable = sync.OnceValues(func() (sandbox.Plugin, error) { return p.runnable(settings) })
+	p.runnable = sandbox.Plugin{Name: p.Name, Config: settings.Config, Snapshot: settings.Snapshot, Limits: sandbox.Limits{
+		Timeout: cmp.Or(time.Duration(settings.Limits.Timeout), DefaultLimits.Timeout),
+		Memory:  cmp.Or(int(settings.Limits.Memory), DefaultLimits.Memory),
+		Output:  cmp.Or(int(settings.Limits.Output), DefaultLimits.Output),
+	}}
 	var err error
 	if p.found, err = os.Stat(config.Path(dir, p.file)); err != nil {
 		report.Warnings = append(report.Warnings, p.missing())
@@ -96,19 +102,18 @@ func (p *Plugin) addTool(registered *registry.Tool) *Tool {
 	return tool
 }
 
-func (p *Plugin) runnable(settings config.Plugin) (sandbox.Plugin, error) {
-	module, err := p.Module()
-	return sandbox.Plugin{
-		Name:     p.Name,
-		Digest:   capabilities.Digest(module),
-		Config:   settings.Config,
-		Snapshot: settings.Snapshot,
-		Limits: sandbox.Limits{
-			Timeout: cmp.Or(time.Duration(settings.Limits.Timeout), DefaultLimits.Timeout),
-			Memory:  cmp.Or(int(settings.Limits.Memory), DefaultLimits.Memory),
-			Output:  cmp.Or(int(settings.Limits.Output), DefaultLimits.Output),
-		},
-	}, err
+// Runnable returns the plugin as the sandbox takes it.
+func (p *Plugin) Runnable() (sandbox.Plugin, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.runnable.Digest == "" {
+		module, err := p.Module()
+		if err != nil {
+			return sandbox.Plugin{}, err
+		}
+		p.runnable.Digest = capabilities.Digest(module)
+	}
+	return p.runnable, nil
 }
 
 func (p *Plugin) missing() error {

@@ -74,6 +74,9 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{settings("a: " + strings.Repeat("[", 100_000)), "toolgate.yaml:1:", "nested more than 64"},
 		{settings("a: &a [*a, *a]"), "toolgate.yaml:1:", "aliases expanded"},
 		{settings("secrets: {}\nplugins:\u00a0{}"), "toolgate.yaml:2:", "no-break space"},
+		{settings("a: &a " + strings.Repeat("x", 20_000) + "\nb: [" + strings.Repeat("*a, ", 10_000) + "]"), "toolgate.yaml:2:", "aliases expanded"},
+		{settings(strings.Repeat("k", 20_000) + ": [1, 2]"), "toolgate.yaml:1:1", "longer than 1024"},
+		{settings(strings.Repeat("k: {a: [1]}\n", 20_000)), "toolgate.yaml:5001:1", "more than 5000 keys"},
 		{files{"toolgate.yml": ""}, "toolgate.yml", "rename it to toolgate.yaml"},
 		{settings("tools:\n  serach: {scope: s}"), "toolgate.yaml:2:3", `did you mean "search"?`},
 		{settings("tools:\n  search:\n    scope:"), "toolgate.yaml:3:5", "has no value"},
@@ -179,6 +182,13 @@ func TestWhatIsSafeToRunWithOnlyWarns(t *testing.T) {
 		} else if names := slices.Collect(maps.Keys(w.Tools)); !strings.Contains(fmt.Sprint(w.Warnings), warning) || !slices.Equal(names, []string{"search"}) {
 			t.Errorf("got tools %v and warnings %v, want %q", names, w.Warnings, warning)
 		}
+	}
+}
+
+func TestLongListsAreWithinTheLimits(t *testing.T) {
+	for _, item := range []string{"    - url: https://a.example/\n      methods: [GET]\n", "      - {url: 'https://a.example/', fields: {a: any}}\n"} {
+		_, err := load(t, files{"toolgate.yaml": "plugins:\n  shop:\n    http:\n" + strings.Repeat(item, 6000)})
+		testkit.Must(t, err)
 	}
 }
 

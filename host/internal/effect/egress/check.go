@@ -116,9 +116,10 @@ func (s *Session) Wrote() *Hop {
 	return nil
 }
 
-// Unanswered returns a write that left and has no answer, or nil. No write follows such a one.
+// Unanswered returns a write that left and has no answer, or nil. A gateway that
+// reports having got none is no answer. No write follows such a one.
 func (s *Session) Unanswered() *Hop {
-	if hop := s.Wrote(); hop != nil && hop.Status == 0 {
+	if hop := s.Wrote(); hop != nil && slices.Contains([]int{0, http.StatusBadGateway, http.StatusGatewayTimeout}, hop.Status) {
 		return hop
 	}
 	return nil

@@ -41,14 +41,21 @@ func reachable(address netip.Addr, private bool) bool {
 	return public.SafeAddr(address) == nil || private && (address.IsLoopback() || address.IsPrivate() || sharedSpace.Contains(address))
 }
 
-// newTransport returns a pool of connections that are all public, or that may
-// be private. It uses no proxy from the environment.
-func newTransport(n Network, private bool) *http.Transport {
+// A route is a kind of connection. Each has a pool of its own.
+type route struct {
+	private bool
+	// single is a new HTTP/1 connection for one request, on which Go retries nothing.
+	single bool
+}
+
+// newTransport uses no proxy from the environment.
+func newTransport(n Network, r route) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			return n.connect(ctx, network, address, private)
+			return n.connect(ctx, network, address, r.private)
 		},
-		ForceAttemptHTTP2:      true,
+		ForceAttemptHTTP2:      !r.single,
+		DisableKeepAlives:      r.single,
 		MaxIdleConns:           256,
 		MaxIdleConnsPerHost:    32,
 		IdleConnTimeout:        30 * time.Second,

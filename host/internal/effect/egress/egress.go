@@ -21,20 +21,25 @@ const maxRedirects = 5
 
 // A Client holds the connections that all calls share. It keeps no cookies.
 type Client struct {
-	public, private *http.Transport
-	secrets         *secret.Secrets
-	inbox           Inbox
+	transports map[route]*http.Transport
+	secrets    *secret.Secrets
+	inbox      Inbox
 }
 
 // NewClient returns a Client.
 func NewClient(network Network, secrets *secret.Secrets, inbox Inbox) *Client {
-	return &Client{newTransport(network, false), newTransport(network, true), secrets, inbox}
+	c := &Client{map[route]*http.Transport{}, secrets, inbox}
+	for _, r := range []route{{}, {private: true}, {single: true}, {private: true, single: true}} {
+		c.transports[r] = newTransport(network, r)
+	}
+	return c
 }
 
 // Close drops idle connections.
 func (c *Client) Close() {
-	c.public.CloseIdleConnections()
-	c.private.CloseIdleConnections()
+	for _, transport := range c.transports {
+		transport.CloseIdleConnections()
+	}
 }
 
 // A Refusal is a request that the grants do not allow.

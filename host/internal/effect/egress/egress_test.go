@@ -220,6 +220,13 @@ func TestFields(t *testing.T) {
 			t.Errorf("%+v", c)
 		}
 	}
+	long := strings.Repeat("<", 60_000)
+	for body, want := range map[string]bool{`{"to":"` + long + `"}`: true, `{"to":"` + long + `<"}`: false, `{}`: false} {
+		request := sandbox.Request{Method: "POST", URL: "https://a.example/", Body: []byte(body)}
+		if allowed(t, `{url: "https://a.example/", methods: POST, fields: {to: "{to}"}}`, map[string]any{"to": long}, request) != want {
+			t.Errorf("a long value, with a body of %d bytes: want %t", len(body), want)
+		}
+	}
 	if allowed(t, `{url: "https://a.example/", fields: {}}`, nil, sandbox.Request{URL: "https://a.example/?a=1"}) {
 		t.Error("no fields allow a field")
 	}
@@ -332,6 +339,21 @@ func TestAWriteIsNotResentOnAReusedConnection(t *testing.T) {
 		_, err := do(sandbox.Request{Method: "POST", URL: "/", Headers: map[string]string{"Idempotency-Key": "k"}, Body: []byte(body)})
 		if err == nil || writes.Load() != 1 || s.Unanswered() == nil {
 			t.Errorf("it was sent %d times: %v", writes.Load(), err)
+		}
+	}
+}
+
+// Over HTTP/2, Go resends a request that has no body after some resets of its stream.
+func TestAWriteWithNoBodyGetsAConnectionOfItsOwn(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto, " ", r.Close) }))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	s, _ := session(t, egress.SystemNetwork, `{url: "`+server.URL+`/", methods: [POST], max: 2}`, nil)
+	s.Client.Trust(server.Certificate())
+	for body, want := range map[string]string{"x": "HTTP/2.0 false", "": "HTTP/1.1 true"} {
+		if response, err := s.Do(t.Context(), sandbox.Request{Method: "POST", URL: server.URL, Body: []byte(body)}); string(response.Body) != want {
+			t.Errorf("got %s, %v; want %s", response.Body, err, want)
 		}
 	}
 }

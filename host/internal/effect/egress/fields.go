@@ -35,7 +35,7 @@ func checkFields(allowed map[string]capabilities.Field, query url.Values, header
 	}
 	// Leaving out a bound field, such as a tenant, could widen the request.
 	for _, name := range slices.Sorted(maps.Keys(allowed)) {
-		if allowed[name].Value != nil && !c.seen[name] {
+		if rule := allowed[name]; (rule.Value != nil || rule.Digest != "") && !c.seen[name] {
 			return fmt.Errorf("field %q is bound to this call, and is missing", name)
 		}
 	}
@@ -126,7 +126,7 @@ func (c fieldCheck) field(name string, value any) error {
 		return nil
 	case c.seen[name]:
 		return fmt.Errorf("field %q appears twice", name)
-	case rule.Value == nil || !equal(rule.Value, value):
+	case !equal(rule, value):
 		return fmt.Errorf("field %q differs from what this call is bound to", name)
 	}
 	c.seen[name] = true
@@ -134,8 +134,11 @@ func (c fieldCheck) field(name string, value any) error {
 }
 
 // equal compares single values as text, since a form has no other type.
-func equal(bound []byte, value any) bool {
-	want, err := registry.Parse(bound)
+func equal(bound capabilities.Field, value any) bool {
+	if bound.Value == nil {
+		return bound.Digest == capabilities.Digest(registry.Canonical(value))
+	}
+	want, err := registry.Parse(bound.Value)
 	if wantText, ok := registry.Text(want); ok {
 		text, ok := registry.Text(value)
 		return ok && text == wantText

@@ -24,6 +24,9 @@ const (
 	defaultMaxReads  = 100
 )
 
+// maxInline is the longest value that a capability spells out.
+const maxInline = 2048
+
 // A Rule is an http grant from the settings, checked and waiting for a call's values.
 type Rule struct {
 	source config.HTTPRule
@@ -182,6 +185,9 @@ func (r *Rule) Grant(values Values) (*capabilities.HTTPGrant, error) {
 		if value != nil {
 			bound.Value = registry.Canonical(value)
 		}
+		if len(bound.Value) > maxInline {
+			bound = capabilities.Field{Digest: capabilities.Digest(bound.Value)}
+		}
 		grant.Fields[name] = bound
 	}
 	return &grant, nil
@@ -213,8 +219,8 @@ func (r *Rule) fitURL(i int, text string) (string, error) {
 	if inHost(r.source.URL, i) && !hostLabel.MatchString(text) {
 		return "", &ValueError{name, "one label of a host name: letters, digits and dashes"}
 	}
-	if !plainSegment(text) {
-		return "", &ValueError{name, "one segment of a path: not empty, not dots alone, and with no slash"}
+	if len(text) > maxInline || !plainSegment(text) {
+		return "", &ValueError{name, "one segment of a path: 1 to 2048 bytes, not dots alone, and with no slash"}
 	}
 	return url.PathEscape(text), nil
 }

@@ -76,22 +76,13 @@ func (c *Client) send(r *http.Request, body []byte, cleared clearance, hop *Hop)
 	if cleared.grant.Inbox {
 		return c.inbox.deliver(hop, body)
 	}
-	// Go resends a request that it can rewind, or that has one of these headers
-	// under its canonical key. Nothing may resend a write.
+	// Nothing may resend a write. Go does so only if it can send the body again,
+	// which it always can if there is none.
 	r.Body, r.GetBody, r.ContentLength = nil, nil, int64(len(body))
 	if len(body) > 0 {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 	}
-	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
-		if values, ok := r.Header[name]; ok {
-			delete(r.Header, name)
-			r.Header[strings.ToLower(name)] = values
-		}
-	}
-	transport := c.public
-	if cleared.grant.Private || cleared.target.literal() {
-		transport = c.private
-	}
+	transport := c.transports[route{private: cleared.grant.Private || cleared.target.literal(), single: cleared.write && len(body) == 0}]
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { hop.left.Store(true) }}
 	return transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
 }

@@ -226,7 +226,7 @@ func plain(op byte, r *reader, w *writer) {
 	case op == opF64Const:
 		w.put(r.take(8)...)
 	case op == opSelectTyped:
-		valueTypes(r, w)
+		valueTypes(r, w, 1)
 	case op == opRefNull:
 		w.put(valueType(r))
 	case op == opVector:

@@ -41,6 +41,8 @@ func Global(n int) string { return reserved + "global." + strconv.Itoa(n) }
 const (
 	maxTables       = 8
 	maxTableEntries = 1 << 18
+	maxParameters   = 128
+	maxResults      = 16
 	maxLocals       = 50_000
 	maxTotalLocals  = 5_000_000
 )

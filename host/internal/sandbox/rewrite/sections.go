@@ -66,8 +66,12 @@ func valueType(r *reader) byte {
 	return t
 }
 
-func valueTypes(r *reader, w *writer) {
+// valueTypes copies at most limit types. The compiler pays for each at every use of a signature.
+func valueTypes(r *reader, w *writer, limit uint32) {
 	n := r.count()
+	if n > limit {
+		fail("it has a list of %d parameters or results; the limit is %d", n, limit)
+	}
 	w.u32(n)
 	for range n {
 		w.put(valueType(r))
@@ -79,8 +83,8 @@ func (m *module) signature(r *reader, w *writer) {
 		fail("type form 0x%02x is not supported", form)
 	}
 	w.put(typeFunction)
-	valueTypes(r, w)
-	valueTypes(r, w)
+	valueTypes(r, w, maxParameters)
+	valueTypes(r, w, maxResults)
 	m.types++
 }
 

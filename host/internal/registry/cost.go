@@ -1,0 +1,104 @@
+package registry
+
+import (
+	"errors"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+)
+
+var errTooCostly = errors.New("it would take too long to check against the schema; nest it less deeply")
+
+// A budget counts the work of validating a value before any is done. A schema
+// that reaches one child by two routes doubles that work at each level of the
+// value, and the library cannot be interrupted.
+type budget int
+
+func budgetFor(bytes int) budget { return budget(1_000_000 + bytes) }
+
+// spend visits every pair of a schema and a value that validation could. same
+// counts the schemas that have led here without going deeper into the value.
+func (b *budget) spend(schema *jsonschema.Schema, value any, same int) {
+	if schema == nil || *b < 0 {
+		return
+	}
+	if *b--; same > maxDepth {
+		*b = -1
+	}
+	for _, parts := range [][]*jsonschema.Schema{conjuncts(schema), alternatives(schema), {schema.Not, schema.If}} {
+		for _, part := range parts {
+			b.spend(part, value, same+1)
+		}
+	}
+	switch value := value.(type) {
+	case string:
+		*b -= budget(len(value) / 16)
+	case []any:
+		*b -= budget(len(value) / 4)
+		parts := append(itemSchemas(schema), schema.Contains)
+		for _, item := range value {
+			for _, part := range parts {
+				b.spend(part, item, 0)
+			}
+		}
+	case map[string]any:
+		others := subschemas(schema.AdditionalProperties, schema.UnevaluatedProperties)
+		for key, member := range value {
+			*b -= budget(len(schema.PatternProperties))
+			declared := schema.Properties[key]
+			b.spend(declared, member, 0)
+			b.spend(schema.PropertyNames, key, 0)
+			for pattern, part := range schema.PatternProperties {
+				if *b >= 0 && pattern.MatchString(key) {
+					b.spend(part, member, 0)
+				}
+			}
+			for _, part := range others {
+				if declared == nil {
+					b.spend(part, member, 0)
+				}
+			}
+		}
+	}
+}
+
+// conjuncts are the schemas that always apply to the same value as this one.
+func conjuncts(schema *jsonschema.Schema) []*jsonschema.Schema {
+	found := subschemas(schema.Ref, schema.RecursiveRef, schema.AllOf)
+	if schema.DynamicRef != nil {
+		found = append(found, schema.DynamicRef.Ref)
+	}
+	return found
+}
+
+// alternatives are those that may.
+func alternatives(schema *jsonschema.Schema) []*jsonschema.Schema {
+	found := subschemas(schema.AnyOf, schema.OneOf, schema.Then, schema.Else)
+	for _, part := range schema.DependentSchemas {
+		found = append(found, part)
+	}
+	for _, part := range schema.Dependencies {
+		found = append(found, subschemas(part)...)
+	}
+	return found
+}
+
+func itemSchemas(schema *jsonschema.Schema) []*jsonschema.Schema {
+	return subschemas(schema.Items, schema.AdditionalItems, schema.PrefixItems, schema.Items2020, schema.UnevaluatedItems)
+}
+
+// distinct stands in for the library's uniqueItems, which is quadratic on items made to collide in its hash.
+type distinct struct{}
+
+func (distinct) Validate(ctx *jsonschema.ValidatorContext, value any) {
+	items, _ := value.([]any)
+	seen := make(map[string]bool, len(items))
+	for _, item := range items {
+		text := string(Canonical(item))
+		if seen[text] {
+			ctx.AddError(&kind.UniqueItems{})
+			return
+		}
+		seen[text] = true
+	}
+}
