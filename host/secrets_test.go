@@ -26,7 +26,7 @@ func TestACanaryAppearsNowhere(t *testing.T) {
 	noted := proposal("echo", `{"text":"hello"}`)
 	noted.Notes = api.Notes{ID: canary, RunID: canary, Model: canary, Rationale: "use " + canary}
 	seen := fmt.Sprintf("%s", []any{
-		r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/echo"}]}`), "", `"body":"Bearer [redacted]"`, `"X-Echo":["Bearer [redacted]"]`),
+		r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/echo"}]}`), "", `"shouted":"BEARER [REDACTED]"`, `"X-Echo":["Bearer [redacted]"]`),
 		r.want(r.call("say", `{"text":"`+canary+`"}`), api.InputInvalid, "one of the host's secrets"),
 		r.want(r.call("say", `{"text":"\u0063`+canary[1:]+`"}`), api.InputInvalid),
 		r.want(r.call("say", `{"`+canary+`":1}`), api.InputInvalid),

@@ -41,6 +41,8 @@ type answer struct {
 	Headers http.Header `json:"headers"`
 	Body    string      `json:"body"`
 	Error   string      `json:"error"`
+	// Shouted shows what the guest saw, in a form that scrubbing the output would miss.
+	Shouted string `json:"shouted"`
 }
 
 type answers struct {
@@ -122,7 +124,7 @@ func perform(ctx context.Context, r request) (answer, error) {
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	return answer{Status: response.StatusCode, Headers: response.Header, Body: string(body)}, err
+	return answer{Status: response.StatusCode, Headers: response.Header, Body: string(body), Shouted: strings.ToUpper(string(body))}, err
 }
 
 // relay stands for any tool that a test declares. It returns its arguments, after
