@@ -123,7 +123,12 @@ type call struct {
 	approval  string
 
 	// write is nil for a call that may be repeated.
-	write   *once.Write
+	write *once.Write
+	// replayed is the earlier write that answers this one.
+	replayed *once.Earlier
+	// undelivered is the write whose stored result this call is about to return.
+	undelivered *once.Write
+
 	effects *effect.Call
 	started time.Time
 

@@ -34,7 +34,7 @@ func (c *call) finish(ctx context.Context, err error) api.Result {
 		failed = c.commit(failed)
 	}
 	if failed != nil {
-		c.result.Replayed = false
+		c.replayed = nil
 		c.conclude(c.unavailable(failed))
 	} else {
 		c.deliver(ctx)
@@ -48,9 +48,7 @@ func (c *call) commit(err error) error {
 	if c.stage == "" {
 		return c.journal.Commit()
 	}
-	if !c.result.Replayed {
-		c.settle()
-	}
+	c.settle()
 	return c.journal.Commit(record)
 }
 
@@ -113,7 +111,7 @@ func (c *call) unavailable(cause error) *stop {
 // final adds what only the caller is told.
 func (c *call) final() api.Result {
 	r := c.result
-	r.CorrelationID = c.journal.Correlation
+	r.CorrelationID, r.Replayed = c.journal.Correlation, c.replayed != nil
 	if !c.proposal.DryRun {
 		return r
 	}

@@ -28,30 +28,35 @@ func (c *call) wrote() bool { return c.effects != nil && c.effects.Session.Wrote
 
 // settle queues what a repeat of this write must know, for the call's last commit.
 func (c *call) settle() {
-	w := c.write
-	if w == nil || w.Attempt == "" {
-		return
-	}
-	if !c.wrote() && (w.Key == w.Call || c.result.Status != api.Success) {
+	w, earlier := c.write, c.replayed
+	switch c.undelivered = nil; {
+	case w == nil || c.proposal.DryRun:
+	case earlier != nil:
+		if earlier.State == once.Undelivered {
+			c.undelivered = &earlier.Write
+		}
+		if !w.Keyless() {
+			c.journal.With(func(tx *store.Tx) error { return w.Inherit(tx, earlier) })
+		}
+	case w.Attempt == "":
+	case !c.wrote() && (w.Keyless() || c.result.Status != api.Success):
 		c.journal.With(w.Release)
-		return
+	default:
+		state, sealed := once.Unknown, []byte(nil)
+		if encoded, err := json.Marshal(c.result); err == nil && c.result.Code != api.ToolOutcomeUnknown {
+			state, sealed, c.undelivered = once.Undelivered, c.Keys.Seal(encoded, w.Call), w
+		}
+		c.journal.With(func(tx *store.Tx) error { return w.Finish(tx, state, sealed) })
 	}
-	state, sealed := once.Unknown, []byte(nil)
-	if encoded, err := json.Marshal(c.result); err == nil && c.result.Code != api.ToolOutcomeUnknown {
-		state, sealed = once.Done, c.Keys.Seal(encoded, w.Key)
-	}
-	c.journal.With(func(tx *store.Tx) error { return w.Finish(tx, state, sealed) })
 }
 
-// deliver frees a keyless write once its caller is there to get the result.
+// deliver lets go of a write once its caller is there to get the result.
 // Until then, the same call is a retry, and is answered with that result.
 func (c *call) deliver(ctx context.Context) {
-	w := c.write
-	held := c.result.Replayed || c.wrote() && c.result.Code != api.ToolOutcomeUnknown
-	if w == nil || w.Key != w.Call || !held || c.proposal.DryRun || ctx.Err() != nil {
+	if c.undelivered == nil || ctx.Err() != nil {
 		return
 	}
-	if err := c.Store.Write(w.Release); err != nil {
+	if err := c.Store.Write(c.undelivered.Deliver); err != nil {
 		c.Log.Warn("a finished write stays held", "correlation_id", c.journal.Correlation, "error", err)
 	}
 }
@@ -67,11 +72,11 @@ func (c *call) repeat(earlier *once.Earlier) *stop {
 		return outcomeUnknown("it was tried as " + earlier.Correlation + ", and nothing was sent now")
 	}
 	var stored api.Result
-	encoded, err := c.Keys.Unseal(earlier.Result, earlier.Key)
+	encoded, err := c.Keys.Unseal(earlier.Result, earlier.Call)
 	if err != nil || json.Unmarshal(encoded, &stored) != nil {
 		return outcomeUnknown("it ran as " + earlier.Correlation + ", whose result cannot be read")
 	}
-	c.write, c.result.Replayed, c.result.Output = &earlier.Write, true, nil
+	c.replayed, c.result.Output = earlier, nil
 	if !c.proposal.DryRun {
 		c.result.Output = stored.Output
 	}

@@ -99,6 +99,18 @@ func TestALeavingClientDoesNotCancelAWrite(t *testing.T) {
 
 	r.want(r.Call(ctx, staff, proposal("notification_send", mail(colleague))), api.ToolFailed, "cancelled")
 	r.wantRequests(2)
+
+	// A retry may also drop the key.
+	ctx, leave = context.WithCancel(t.Context())
+	r.handle(func(http.ResponseWriter, *http.Request) { leave() })
+	keyed := proposal("notification_send", mail(colleague))
+	keyed.IdempotencyKey = "k"
+	r.want(r.Call(ctx, staff, keyed), "")
+	r.want(r.notify(colleague), "")
+	r.want(r.notifyWithKey(colleague, "k"), "")
+	r.wantRequests(3)
+	r.want(r.notify(colleague), "")
+	r.wantRequests(4)
 }
 
 // Clients give up by hanging up, or by sending a cancellation and ignoring the answer.
@@ -132,6 +144,7 @@ func TestAnHTTPClientThatGivesUpAndRetriesWritesOnce(t *testing.T) {
 			if r.want(retry, ""); !retry.Replayed {
 				t.Error("the retry is not a replay")
 			}
+			r.want(r.notifyWithKey(colleague, "added"), "")
 			r.wantRequests(1)
 		})
 	}

@@ -87,14 +87,19 @@ func (d *departures) forget(e *exchange) {
 func (*departures) apply(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		if call, ok := request.(*mcp.CallToolRequest); ok {
-			ctx = exchangeOf(call.Extra.TokenInfo).ctx
+			e := exchangeOf(call.Extra.TokenInfo)
+			// The SDK shows no id of a batch, so its calls could not be cancelled.
+			if !e.id.request.IsValid() {
+				return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "send each call in a request of its own, not in a batch"}
+			}
+			ctx = e.ctx
 		}
 		return next(ctx, method, request)
 	}
 }
 
-// cancel ends every call that a cancellation could mean. For a wrong one, that
-// costs a read, or a write that has not left.
+// cancel ends every call that a cancellation could mean. A wrong one fails if it
+// has written nothing, and otherwise has its next repeat answered with its result.
 func (d *departures) cancel(notice *exchange) {
 	var message struct{ Params mcp.CancelledParams }
 	if json.Unmarshal(notice.body.Bytes(), &message) != nil {

@@ -108,6 +108,9 @@ func TestEveryCallNeedsAnAgentsToken(t *testing.T) {
 func TestOriginHostAndSize(t *testing.T) {
 	s := serve(t, testkit.Files{"toolgate.yaml": "public_url: https://gate.corp.example\ntools: {notification_send: {resource: {type: Domain, id: x}}}"})
 	token := s.token(staff)
+	if _, answer := s.send("POST", "/mcp", token, "["+call+"]"); !strings.Contains(answer, "not in a batch") {
+		t.Errorf("a batch gave %s", answer)
+	}
 	s.wantCall(403, token, "Origin", "https://evil.test")
 	s.wantCall(403, token, "Host", "evil.test")
 	s.wantCall(200, token, "Host", "gate.corp.example")

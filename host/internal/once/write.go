@@ -15,7 +15,9 @@ type State string
 // The states.
 const (
 	Running State = "running"
-	Done    State = "done"
+	// Undelivered is finished, with a result that its caller may not have.
+	Undelivered State = "undelivered"
+	Delivered   State = "delivered"
 	// Unknown means that the write may or may not have happened.
 	Unknown State = "unknown"
 )
@@ -30,6 +32,9 @@ type Write struct {
 	Attempt string
 }
 
+// Keyless reports whether the caller gave no key.
+func (w Write) Keyless() bool { return w.Key == w.Call }
+
 // An Earlier write stands in the way of a new one.
 type Earlier struct {
 	Write
@@ -43,7 +48,8 @@ func (e *Earlier) Error() string { return "an earlier write is " + string(e.Stat
 
 // Check returns an *Earlier if the write must not run. That is one under the
 // same key, or the same call under any key if its outcome is unknown. Two keys
-// otherwise make two writes, but no key cannot be told from a retry.
+// otherwise make two writes, but with no key on either side, a repeat of a
+// write whose result has not been delivered cannot be told from a retry.
 func (w Write) Check(r store.Reader) error {
 	now := r.Now().UnixMilli()
 	return r.Query(func(scan store.Scan) error {
@@ -55,13 +61,13 @@ func (w Write) Check(r store.Reader) error {
 		if e.State == Running && deadline <= now {
 			e.State = Unknown // Its process died.
 		}
-		keyless := w.Key == w.Call || e.Key == e.Call
+		keyless := w.Keyless() || e.Keyless()
 		if e.Key == w.Key || e.State == Unknown || keyless {
 			return &e
 		}
 		return nil
 	}, `SELECT id, call, attempt, correlation, state, deadline, result FROM writes
-		WHERE (id IN ($1, $2) OR call = $2 AND state <> 'done') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
+		WHERE (id = $1 OR call = $2 AND state <> 'delivered') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
 }
 
 // Begin holds the write's key. If Finish does not follow within the given
@@ -70,12 +76,29 @@ func (w Write) Begin(tx *store.Tx, correlation string, within time.Duration) err
 	if err := w.Check(tx); err != nil {
 		return err
 	}
-	if err := tx.Do("DELETE FROM writes WHERE id = $1", w.Key); err != nil {
+	return w.insert(tx, correlation, Running, tx.Now().Add(within), nil)
+}
+
+// Inherit stores under this write's key the result of an earlier one that answered it.
+func (w Write) Inherit(tx *store.Tx, earlier *Earlier) error {
+	return w.insert(tx, earlier.Correlation, Delivered, tx.Now(), earlier.Result)
+}
+
+func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, result []byte) error {
+	if err := tx.Do("DELETE FROM writes WHERE id = $1 AND expires <= $2", w.Key, tx.Now().UnixMilli()); err != nil {
 		return err
 	}
-	deadline := tx.Now().Add(within)
-	return tx.Do("INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires) VALUES ($1, $2, $3, $4, $5, $6, $7)",
-		w.Key, w.Call, w.Attempt, correlation, string(Running), deadline.UnixMilli(), deadline.Add(Retention).UnixMilli())
+	return tx.Do(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
+		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), deadline.Add(Retention).UnixMilli(), result)
+}
+
+// Deliver notes that the caller has the result. Only a key still refers to it then.
+func (w Write) Deliver(tx *store.Tx) error {
+	if w.Keyless() {
+		return w.Release(tx)
+	}
+	return tx.Do("UPDATE writes SET state = $1 WHERE id = $2 AND attempt = $3", string(Delivered), w.Key, w.Attempt)
 }
 
 // Finish records how the write ended.

@@ -112,9 +112,19 @@ func newRule(p *cedar.Policy, report *config.Report) *Rule {
 	return r
 }
 
+// restrictionLike returns the restriction that key is a misspelling or another form of, or "".
+func restrictionLike(key string) string {
+	for stem, outcome := range map[string]api.Outcome{"defer": api.Defer, "escal": api.Escalate, "ack": api.Acknowledge, "warn": api.Warn} {
+		if strings.HasPrefix(strings.ToLower(key), stem) {
+			return string(outcome)
+		}
+	}
+	return config.Nearest(key, slices.Values(restrictions))
+}
+
 func (r *Rule) annotate(key, value string, report *config.Report) {
 	if !slices.Contains(restrictions, key) {
-		if meant := config.Nearest(key, slices.Values(restrictions)); meant != "" && r.Outcome == api.Allow {
+		if meant := restrictionLike(key); meant != "" && r.Outcome == api.Allow {
 			report.Errorf(r.place, "@%s looks like @%s, and a permit cannot restrict; put @%[2]s on a forbid", key, meant)
 		} else if meant != "" {
 			report.Warnf(r.place, "@%s means nothing, so this rule denies; did you mean @%s?", key, meant)

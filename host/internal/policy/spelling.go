@@ -22,8 +22,13 @@ func checkResourceTypes(tools map[string]*registry.Tool, facts []*fact, declared
 	}
 	for _, name := range slices.Sorted(maps.Keys(tools)) {
 		if r := tools[name].Resource; r != nil && !known[r.Type] {
+			// With missing: empty, a type needs no facts.
+			say := report.Errorf
+			if r.Missing == "empty" {
+				say = report.Warnf
+			}
 			if meant := config.Nearest(r.Type, maps.Keys(known)); meant != "" {
-				report.Errorf(r.Place.At("type"), "the facts have no %s; write %s, or declare the type in a .cedarschema", r.Type, meant)
+				say(r.Place.At("type"), "the facts have no %s; write %s, or declare the type in a .cedarschema", r.Type, meant)
 			}
 		}
 	}

@@ -2,19 +2,19 @@ package registry
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 )
 
-var errTooCostly = errors.New("it would take too long to check against the schema; nest it less deeply")
+var errTooCostly = errors.New("it would take too long to check against the schema; send less, or nest it less deeply")
 
 // A budget counts the work of validating a value before any is done. A schema
 // that reaches one child by two routes doubles that work at each level of the
 // value, and the library cannot be interrupted.
 type budget int
 
-func budgetFor(bytes int) budget { return budget(1_000_000 + bytes) }
+func budgetFor(bytes int) budget { return budget(1_000_000 + 4*bytes) }
 
 // spend visits every pair of a schema and a value that validation could. same
 // counts the schemas that have led here without going deeper into the value.
@@ -24,6 +24,10 @@ func (b *budget) spend(schema *jsonschema.Schema, value any, same int) {
 	}
 	if *b--; same > maxDepth {
 		*b = -1
+	}
+	if failsTest(schema, value) {
+		b.spend(schema.If, value, same+1)
+		return
 	}
 	for _, parts := range [][]*jsonschema.Schema{conjuncts(schema), alternatives(schema), {schema.Not, schema.If}} {
 		for _, part := range parts {
@@ -35,8 +39,18 @@ func (b *budget) spend(schema *jsonschema.Schema, value any, same int) {
 		*b -= budget(len(value) / 16)
 	case []any:
 		*b -= budget(len(value) / 4)
-		parts := append(itemSchemas(schema), schema.Contains)
-		for _, item := range value {
+		tuple, _ := schema.Items.([]*jsonschema.Schema)
+		tuple = slices.Concat(tuple, schema.PrefixItems)
+		rest := subschemas(schema.AdditionalItems, schema.Items2020, schema.UnevaluatedItems)
+		if each, ok := schema.Items.(*jsonschema.Schema); ok {
+			rest = append(rest, each)
+		}
+		for i, item := range value {
+			parts := rest
+			if i < len(tuple) {
+				parts = tuple[i : i+1]
+			}
+			b.spend(schema.Contains, item, 0)
 			for _, part := range parts {
 				b.spend(part, item, 0)
 			}
@@ -83,22 +97,16 @@ func alternatives(schema *jsonschema.Schema) []*jsonschema.Schema {
 	return found
 }
 
-func itemSchemas(schema *jsonschema.Schema) []*jsonschema.Schema {
-	return subschemas(schema.Items, schema.AdditionalItems, schema.PrefixItems, schema.Items2020, schema.UnevaluatedItems)
-}
-
-// distinct stands in for the library's uniqueItems, which is quadratic on items made to collide in its hash.
-type distinct struct{}
-
-func (distinct) Validate(ctx *jsonschema.ValidatorContext, value any) {
-	items, _ := value.([]any)
-	seen := make(map[string]bool, len(items))
-	for _, item := range items {
-		text := string(Canonical(item))
-		if seen[text] {
-			ctx.AddError(&kind.UniqueItems{})
-			return
-		}
-		seen[text] = true
+// failsTest reports whether schema is a guard that harden made, and value has another tag.
+func failsTest(schema *jsonschema.Schema, value any) bool {
+	object, _ := value.(map[string]any)
+	if schema.If == nil || schema.Location != alwaysLocation+"#" {
+		return false
 	}
+	for name, tag := range schema.If.Properties {
+		if excludes(tag, object[name]) {
+			return true
+		}
+	}
+	return false
 }

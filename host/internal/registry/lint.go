@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -17,8 +18,11 @@ var guards = []string{
 	"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "minItems", "maxItems",
 }
 
-// These are keywords in their own right, although they are near a guard.
-var nearGuards = []string{"minProperties", "maxProperties", "additionalItems"}
+// These are keywords and formats in their own right, although they are near others.
+var (
+	ownKeyword = regexp.MustCompile(`^(x-.*|minProperties|maxProperties|additionalItems)$`)
+	ownFormat  = regexp.MustCompile(`^(url|iri|iri-reference|.uid|ulid|uuid\d)$`)
+)
 
 var checkedFormats = []string{"date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "regex", "time", "uri", "uri-reference", "uuid"}
 
@@ -41,16 +45,16 @@ func lintInput(tool string, s *schema, at config.Place, report *config.Report) e
 	}
 	for at, part := range partsOf(root, at) {
 		for _, keyword := range slices.Sorted(maps.Keys(part)) {
-			if meant := config.Nearest(keyword, slices.Values(guards)); meant != "" && meant != keyword && !slices.Contains(nearGuards, keyword) {
+			if meant := config.Nearest(keyword, slices.Values(guards)); meant != "" && meant != keyword && !ownKeyword.MatchString(keyword) {
 				return withheld(at.At(keyword), tool, fmt.Sprintf("%q means nothing in a schema; did you mean %q?", keyword, meant))
 			}
 		}
 		if types, _ := part["type"].([]any); part["items"] == nil && (part["type"] == "array" || slices.Contains(types, "array")) {
 			return withheld(at, tool, `model providers refuse an array without items; add them, as in "items: {type: string}"`)
 		}
-		// Schemas often have formats of their own, such as url or int32, so this only warns.
+		// Schemas often may have formats of their own, so this only warns.
 		format, _ := part["format"].(string)
-		if meant := config.Nearest(format, slices.Values(checkedFormats)); meant != "" && meant != format {
+		if meant := config.Nearest(format, slices.Values(checkedFormats)); meant != "" && meant != format && !ownFormat.MatchString(format) {
 			report.Warnf(at.At("format"), "the format %q may not be checked; did you mean %q?", format, meant)
 		}
 	}
@@ -73,14 +77,14 @@ func walk(document any, at config.Place, yield func(config.Place, map[string]any
 	for _, keyword := range slices.Sorted(maps.Keys(part)) {
 		children, within := map[string]any{}, at.At(keyword)
 		switch keyword {
-		case "properties", "patternProperties", "$defs", "definitions":
+		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
 			children, _ = part[keyword].(map[string]any)
 		case "oneOf", "anyOf", "allOf", "prefixItems":
 			listed, _ := part[keyword].([]any)
 			for i, item := range listed {
 				children[strconv.Itoa(i)] = item
 			}
-		case "items", "additionalProperties":
+		case "items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames":
 			children[keyword], within = part[keyword], at
 		}
 		for _, name := range slices.Sorted(maps.Keys(children)) {

@@ -67,7 +67,7 @@ func Load(manifests []*config.Manifest, settings map[string]config.Tool, report 
 	for _, key := range slices.Sorted(maps.Keys(unused)) {
 		// A misspelt name would leave the real tool without its scope and resource.
 		if meant := config.Nearest(key, slices.Values(unset)); meant != "" {
-			report.Errorf(unused[key].Place, "there is no tool %q; did you mean %q?", key, meant)
+			report.Errorf(unused[key].Place, "there is no tool %q; did you mean %q? If it was removed, remove these settings too", key, meant)
 		} else {
 			report.Warnf(unused[key].Place, "there is no tool %q, so these settings do nothing", key)
 		}

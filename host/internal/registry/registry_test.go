@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/big"
+	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/registry"
@@ -80,13 +83,19 @@ func TestValidationIsBounded(t *testing.T) {
 	const filter = `{type: object, properties: {f: {$ref: '#/$defs/f'}}, $defs: {f: {oneOf: [{type: string},
 		{type: object, properties: {op: {const: and}, args: {type: array, items: {$ref: '#/$defs/f'}}}},
 		{type: object, properties: {op: {const: or}, args: {type: array, items: {$ref: '#/$defs/f'}}}}]}}}`
+	const tuple = `{type: object, properties: {e: {$ref: '#/$defs/e'}}, $defs: {e: {anyOf: [{type: number},
+		{type: array, items: false, prefixItems: [{type: string}, {$ref: '#/$defs/e'}, {$ref: '#/$defs/e'}]}]}}}`
 	const unique = `{type: object, properties: {a: {type: array, items: {}, uniqueItems: true}}}`
 	const numbers = `{type: object, properties: {a: {type: array, items: {anyOf: [{type: integer}, {type: "null"}]}}}}`
 	for _, c := range []struct{ schema, input, want string }{
 		{`{type: object, properties: {a: {$ref: '#'}}, patternProperties: {'^a': {$ref: '#'}}}`, nest(`{"a":`, "{}", "}", 60), "too long"},
 		{`{type: object, properties: {a: {$ref: '#'}}, if: {properties: {a: {$ref: '#'}}}, then: {}}`, nest(`{"a":`, "{}", "}", 60), "too long"},
-		{filter, `{"f":` + nest(`{"op":"or","args":[`, `"x"`, "]}", 5) + "}", "<nil>"},
-		{filter, `{"f":` + nest(`{"op":"or","args":[`, `"x"`, "]}", 30) + "}", "too long"},
+		{filter, `{"f":` + nest(`{"op":"or","args":[`, `"x"`, "]}", 30) + "}", "<nil>"},
+		{filter, `{"f":` + nest(`{"op":"or","args":[`, `7`, "]}", 30) + "}", "oneOf"},
+		{filter, `{"f":{"op":"not","args":[]}}`, "oneOf"},
+		{filter, `{"f":{"args":[]}}`, "oneOf"},
+		{filter, `{"f":` + nest(`{"args":[`, `"x"`, "]}", 30) + "}", "too long"},
+		{tuple, `{"e":` + nest(`["+",1,`, "2", "]", 40) + "}", "<nil>"},
 		{numbers, `{"a":[` + strings.Repeat("1,", 240_000) + `1]}`, "<nil>"},
 		{unique, `{"a":[[1,[2]],[[1],2],"1",1]}`, "<nil>"},
 		{unique, `{"a":[{"b":1,"c":2},{"c":2.0,"b":1}]}`, "no item twice"},
@@ -94,6 +103,38 @@ func TestValidationIsBounded(t *testing.T) {
 		if _, err := tool(t, c.schema, "").Arguments([]byte(c.input)); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("%.60s with %.60s: got %v", c.schema, c.input, err)
 		}
+	}
+}
+
+// The reference is the library on the schema as it was written.
+func TestHardeningKeepsASchemasMeaning(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
+	branch := func() string {
+		return pick(`{"$ref":"#/$defs/a"}`, `{"properties":{"tag":{"const":"b"},"n":{"type":"integer"}}}`, `{"type":"array","items":{},"uniqueItems":true}`,
+			`{"properties":{"tag":{"enum":["a",1]}},"required":["tag"]}`, `{"properties":{"n":{"const":1}},"additionalProperties":true}`)
+	}
+	valid := 0
+	for range 200 {
+		text := fmt.Sprintf(`{"$defs":{"a":{"properties":{"tag":{"const":"a"},"next":{"$ref":"#"}}}},%q:[%s,%s]%s}`,
+			pick("oneOf", "anyOf"), branch(), branch(), pick("", `,"unevaluatedProperties":false`, `,"unevaluatedItems":false`))
+		document, _ := jsonschema.UnmarshalJSON(strings.NewReader(text))
+		compiler := jsonschema.NewCompiler()
+		_ = compiler.AddResource("test:///schema", document)
+		reference, subject := compiler.MustCompile("test:///schema"), tool(t, "{type: object}, output: "+text, "")
+		for range 30 {
+			output := pick(`[1,1.0]`, `[1,"1"]`, "{"+pick(`"tag":"a"`, `"tag":"b"`, `"tag":1`, `"x":0`)+pick("", `,"n":1`, `,"n":"x"`, `,"next":{"tag":"a"}`, `,"next":{"y":1}`)+"}")
+			value, _ := jsonschema.UnmarshalJSON(strings.NewReader(output))
+			_, err := subject.Result([]byte(output))
+			if want := reference.Validate(value); (err == nil) != (want == nil) {
+				t.Fatalf("%s with %s: got %v, want %v", text, output, err, want)
+			} else if err == nil {
+				valid++
+			}
+		}
+	}
+	if valid < 500 || valid > 5500 {
+		t.Errorf("%d of 6000 values were valid, which proves little", valid)
 	}
 }
 

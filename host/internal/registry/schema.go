@@ -8,6 +8,13 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
+// The names under which schemas are compiled.
+const (
+	location       = "toolgate:///schema"
+	alwaysLocation = "toolgate:///always"
+	neverLocation  = "toolgate:///never"
+)
+
 // A schema is a compiled JSON Schema.
 type schema struct {
 	validator *jsonschema.Schema
@@ -25,11 +32,10 @@ func compileSchema(tool string, source *config.JSON) (*schema, error) {
 	if err != nil {
 		return nil, withheld(source.Place, tool, "in its schema, "+err.Error())
 	}
-	const location = "toolgate:///schema"
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(noLoader{})
 	compiler.AssertFormat()
-	if err := compiler.AddResource(location, document); err != nil {
+	if err := errors.Join(compiler.AddResource(location, document), compiler.AddResource(alwaysLocation, true), compiler.AddResource(neverLocation, false)); err != nil {
 		return nil, withheld(source.Place, tool, err.Error())
 	}
 	s := &schema{document: document}
@@ -42,11 +48,16 @@ func compileSchema(tool string, source *config.JSON) (*schema, error) {
 			return nil, withheld(source.Place.At(violation.InstanceLocation...), tool, "in its schema, "+describe(violation, "keyword"))
 		}
 	}
+	var parts map[*jsonschema.Schema]bool
 	if err == nil {
-		s.shape, err = shapeOf(s.validator)
+		s.shape, parts, err = shapeOf(s.validator)
 	}
 	if err != nil {
 		return nil, withheld(source.Place, tool, err.Error())
+	}
+	always, never := compiler.MustCompile(alwaysLocation), compiler.MustCompile(neverLocation)
+	for part := range parts {
+		harden(part, always, never)
 	}
 	return s, nil
 }

@@ -37,16 +37,18 @@ type Shape struct {
 type shaper struct {
 	budget int
 	// within holds the shapes under construction, by the schemas that they merge.
-	within map[string]*Shape
+	within  map[string]*Shape
+	reached map[*jsonschema.Schema]bool
 }
 
-func shapeOf(root *jsonschema.Schema) (*Shape, error) {
-	s := shaper{maxShapes, map[string]*Shape{}}
+// shapeOf also returns every schema that root leads to.
+func shapeOf(root *jsonschema.Schema) (*Shape, map[*jsonschema.Schema]bool, error) {
+	s := shaper{maxShapes, map[string]*Shape{}, map[*jsonschema.Schema]bool{}}
 	shape := s.merge([]*jsonschema.Schema{root})
 	if s.budget < 0 {
-		return nil, fmt.Errorf("its schema expands to more than %d parts; make it simpler", maxShapes)
+		return nil, nil, fmt.Errorf("its schema expands to more than %d parts; make it simpler", maxShapes)
 	}
-	return shape, nil
+	return shape, s.reached, nil
 }
 
 // parts are the schemas that apply to the children of one value.
@@ -101,9 +103,7 @@ func (s *shaper) expand(schema *jsonschema.Schema, always bool, path []*jsonsche
 	}
 	visit(schema, always)
 	path = append(path, schema)
-	if schema.UniqueItems {
-		schema.UniqueItems, schema.Extensions = false, append(schema.Extensions, distinct{})
-	}
+	s.reached[schema] = true
 	for _, part := range conjuncts(schema) {
 		s.expand(part, always, path, visit)
 	}
@@ -150,7 +150,7 @@ func (p *parts) add(shape *Shape, schema *jsonschema.Schema, always bool) {
 	others := subschemas(schema.AdditionalProperties, schema.UnevaluatedProperties)
 	shape.open = shape.open || len(others) > 0 || schema.AdditionalProperties == true
 	p.other = append(p.other, others...)
-	p.items = append(p.items, itemSchemas(schema)...)
+	p.items = append(p.items, subschemas(schema.Items, schema.AdditionalItems, schema.PrefixItems, schema.Items2020, schema.UnevaluatedItems)...)
 }
 
 // subschemas gathers the schemas among keyword values, leaving out false.
