@@ -38,7 +38,7 @@ func (c *call) read(ctx context.Context) error {
 	if c.tool, known = c.Workspace.Tools[c.proposal.Tool]; !known {
 		// With no facts there is no suggestion, and the answer is the same.
 		names, _ := c.host.visible(ctx, c.caller, slices.Collect(maps.Keys(c.Workspace.Tools)))
-		name := clip(c.Secrets.ScrubText(c.proposal.Tool), maxLabel)
+		name := c.safe(c.proposal.Tool, maxLabel)
 		return stopf(api.ToolUnknown, "there is no tool %q%s", name, config.Suggest(name, slices.Values(names)))
 	}
 	arguments, err := c.tool.Arguments(c.proposal.Input)

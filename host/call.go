@@ -30,8 +30,8 @@ func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposa
 	})
 }
 
-// Authorize decides a proposal. If the Result's status is success, and this is
-// no dry run, the capability lets this Host execute it once, within two minutes.
+// Authorize decides a proposal. A capability lets this Host execute it once,
+// within two minutes. Only a success has one, and not a dry run or a replayed write.
 func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Proposal) (capability string, result api.Result) {
 	result = h.govern(ctx, caller, proposal, func(c *call) (err error) {
 		capability, err = c.authorize(ctx)
@@ -83,20 +83,14 @@ func (c *call) execute(ctx context.Context, capability string) error {
 
 // govern is the one door: it takes a call along a path, and records how it ended.
 func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Proposal, path func(*call) error) api.Result {
-	// Close holds the lock while it waits, and a call that comes then is turned away.
-	if !h.open.TryRLock() {
-		return closedResult
+	if !h.enter() {
+		return api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: ErrClosed.Error()}
 	}
-	defer h.open.RUnlock()
-	if h.closed {
-		return closedResult
-	}
+	defer h.leave()
 	c := &call{Node: h.node, host: h, caller: withAgent(caller), proposal: proposal, stage: ledger.Decision}
 	c.journal, c.began = ledger.NewJournal(c.Store), c.Store.Now().UTC()
 	return c.finish(ctx, path(c))
 }
-
-var closedResult = api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: ErrClosed.Error()}
 
 // A call is one proposal on its way. Each step fills in the fields that the next ones need.
 type call struct {

@@ -118,7 +118,7 @@ func (c *call) final() api.Result {
 	r.WouldExecute = new(r.Status == api.Success && !r.Replayed)
 	if r.Status == api.Success || r.Status == api.Pending {
 		b := c.binding()
-		grants, _ := json.Marshal(c.grants) //nolint:errchkjson // Its raw parts are canonical JSON.
+		grants, _ := json.Marshal(c.grants) // Its raw parts are canonical JSON.
 		r.Bindings = &api.Bindings{
 			User: b.User, Agent: b.Actor.Agent, Tool: b.Tool, Scope: b.Scope, Resources: b.Resources,
 			Arguments: b.Arguments, Module: b.Module, Policy: b.Policy, Grants: grants,

@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
 // A Host governs and runs the tools of one workspace. It is safe for concurrent use.
@@ -44,7 +45,7 @@ type Secrets func(ctx context.Context, name string) (string, error)
 // WithSecrets supplies the secrets that have no env or file. Each is asked for
 // once by Open, and then whenever a request needs it.
 func WithSecrets(secrets Secrets) Option {
-	return func(o *node.Options) { o.Secrets = (func(context.Context, string) (string, error))(secrets) }
+	return func(o *node.Options) { o.Secrets = secret.Provider(secrets) }
 }
 
 // WithLogger sends the operator's log somewhere else than slog.Default.
@@ -68,6 +69,21 @@ func On(n *node.Node) *Host { return &Host{node: n} }
 
 // ErrClosed is the error for a Host that has been closed.
 var ErrClosed = errors.New("the host is closed")
+
+// enter keeps the host open until leave. It refuses once Close has been called,
+// which holds the lock while it waits.
+func (h *Host) enter() bool {
+	if !h.open.TryRLock() {
+		return false
+	}
+	if h.closed {
+		h.leave()
+		return false
+	}
+	return true
+}
+
+func (h *Host) leave() { h.open.RUnlock() }
 
 // Close waits for the calls in progress, and frees everything.
 func (h *Host) Close() error {

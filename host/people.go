@@ -54,7 +54,7 @@ func slotsFor(decision policy.Decision) (slots []approval.Slot) {
 	for _, rule := range decision.Rules {
 		if rule.Outcome == api.Acknowledge || rule.Outcome == api.Escalate {
 			ask := api.Ask{Rule: rule.ID, Kind: rule.Outcome, Group: rule.Group, Text: rule.Text}
-			slots = append(slots, approval.Slot{Ask: ask, Digest: rule.Digest()})
+			slots = append(slots, approval.Slot{Ask: ask, Digest: rule.Digest})
 		}
 	}
 	return slots
@@ -137,11 +137,10 @@ func (c *call) wait(request *approval.Request, slots []approval.Slot) error {
 // Answer accepts or rejects a pending call as the person whose token it has.
 // It runs nothing: the agent repeats the call, and policy is evaluated again.
 func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, error) {
-	h.open.RLock()
-	defer h.open.RUnlock()
-	if h.closed {
+	if !h.enter() {
 		return api.Standing{}, ErrClosed
 	}
+	defer h.leave()
 	person, err := identity.Authenticate(h.node.Store, answer.Token)
 	if err != nil {
 		return api.Standing{}, err

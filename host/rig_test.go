@@ -171,19 +171,11 @@ func (r *rig) token(caller api.Caller) string {
 	return text
 }
 
-type bearer string
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(r)
-}
-
 func (r *rig) session(caller api.Caller) *mcp.ClientSession {
 	key := fmt.Sprint(caller)
 	if r.sessions[key] == nil {
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(context.Background(),
-			&mcp.StreamableClientTransport{Endpoint: r.front.URL + "/mcp", HTTPClient: &http.Client{Transport: bearer(r.token(caller))}}, nil)
+			&mcp.StreamableClientTransport{Endpoint: r.front.URL + "/mcp", HTTPClient: &http.Client{Transport: testkit.Bearer(r.token(caller))}}, nil)
 		testkit.Must(r.t, err)
 		r.sessions[key] = session
 	}

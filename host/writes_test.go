@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
 const colleague = "a@corp.example"
@@ -122,7 +123,7 @@ func TestAnHTTPClientThatGivesUpAndRetriesWritesOnce(t *testing.T) {
 			post := func(ctx context.Context, body string) {
 				request, _ := http.NewRequestWithContext(ctx, http.MethodPost, r.front.URL+"/mcp", strings.NewReader(`{"jsonrpc":"2.0",`+body+`}`))
 				request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}, "Mcp-Protocol-Version": {"2025-06-18"}}
-				if response, err := bearer(token).RoundTrip(request); err == nil {
+				if response, err := testkit.Bearer(token).RoundTrip(request); err == nil {
 					_ = response.Body.Close()
 				}
 			}

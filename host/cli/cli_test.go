@@ -106,14 +106,6 @@ func TestStdioUnderADesktopClient(t *testing.T) {
 	}
 }
 
-type bearer string
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(r)
-}
-
 func TestServeOverHTTP(t *testing.T) {
 	dir := testkit.Starter(t, nil)
 	command := toolgate(t, dir, "serve", "--listen", "127.0.0.1:0", "--json")
@@ -125,7 +117,7 @@ func TestServeOverHTTP(t *testing.T) {
 
 	token, err := toolgate(t, dir, "token", "create", "--user", "u-1042", "--agent", "test").Output()
 	testkit.Must(t, err)
-	session := wantProduct(t, &mcp.StreamableClientTransport{Endpoint: announced.URL, HTTPClient: &http.Client{Transport: bearer(bytes.TrimSpace(token))}})
+	session := wantProduct(t, &mcp.StreamableClientTransport{Endpoint: announced.URL, HTTPClient: &http.Client{Transport: testkit.Bearer(bytes.TrimSpace(token))}})
 	testkit.Must(t, toolgate(t, dir, "token", "revoke", string(bytes.TrimSpace(token))).Run())
 	if _, err := session.ListTools(t.Context(), nil); err == nil {
 		t.Error("a token that another process revoked still works")

@@ -22,8 +22,7 @@ import (
 func visible(text, keep string) string {
 	var out strings.Builder
 	for _, r := range text {
-		hidden := unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-		if r < unicode.MaxASCII && r >= ' ' || unicode.IsPrint(r) && !hidden || strings.ContainsRune(keep, r) {
+		if shows(r) || strings.ContainsRune(keep, r) {
 			out.WriteRune(r)
 			continue
 		}
@@ -32,6 +31,10 @@ func visible(text, keep string) string {
 		}
 	}
 	return out.String()
+}
+
+func shows(r rune) bool {
+	return unicode.IsPrint(r) && (r <= unicode.MaxASCII || !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point))
 }
 
 // say prints one line for a person. No value in it can start another.

@@ -67,7 +67,7 @@ func Handler(h *host.Host, n *node.Node) http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/jwk-set+json")
-		_ = json.NewEncoder(w).Encode(n.Issuer.Keys()) //nolint:errchkjson // Only the client's leaving can fail it.
+		_ = json.NewEncoder(w).Encode(n.Issuer.Keys()) // Only the client's leaving can fail it.
 	})
 	return mux
 }

@@ -31,7 +31,6 @@ type Options struct {
 	Secrets secret.Provider
 	Log     *slog.Logger
 	Now     func() time.Time
-	Network *egress.Network
 	// Store stands in for the workspace's SQLite, with a clock of its own. The node closes it.
 	Store *store.Store
 	// Command writes the command line for a verb in this workspace.
@@ -77,7 +76,7 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	}
 	n.Log, n.Digest = cmp.Or(o.Log, slog.Default()), n.Keys.Digest
 	n.Secrets = secret.New(dir, n.Workspace.Settings.Secrets, o.Secrets)
-	n.Egress = egress.NewClient(*cmp.Or(o.Network, &egress.SystemNetwork), n.Secrets, n.Inbox)
+	n.Egress = egress.NewClient(egress.SystemNetwork, n.Secrets, n.Inbox)
 
 	for _, warning := range n.Workspace.Warnings {
 		n.Log.Warn(warning.Error())

@@ -150,6 +150,11 @@ func referenced(value types.Value) iter.Seq[types.EntityUID] {
 	}
 }
 
+// neighbours returns an entity's parents, and all that its attributes and tags refer to.
+func neighbours(entity types.Entity) []types.EntityUID {
+	return slices.AppendSeq(slices.AppendSeq(entity.Parents.Slice(), referenced(entity.Attributes)), referenced(entity.Tags))
+}
+
 // Roots returns the entities from which all that a tool's rules can see is reached.
 func (s *Set) Roots(caller api.Caller, tool string, resources []types.EntityUID) []types.EntityUID {
 	roots := append([]types.EntityUID{User(caller.User), agent(caller.Agent)}, resources...)
@@ -201,7 +206,7 @@ func (s *Set) Gather(roots []types.EntityUID, lookup func([]types.EntityUID) ([]
 			}
 			if ok {
 				gathered[uid] = entity
-				next = slices.AppendSeq(slices.AppendSeq(slices.AppendSeq(next, entity.Parents.All()), referenced(entity.Attributes)), referenced(entity.Tags))
+				next = append(next, neighbours(entity)...)
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func (g *governed) foresee(env eval.Env, r *Rule) (matches likelihood, fails boo
 }
 
 func (g *governed) ofType(t types.EntityType, then likelihood) likelihood {
-	if g.Resource.Type != string(t) {
+	if g.ResourceType() != t {
 		return never
 	}
 	return then

@@ -75,7 +75,7 @@ func Load(source Source, report *config.Report) *Set {
 
 	digests := make([]string, len(rules))
 	for i, r := range rules {
-		digests[i] = r.digest
+		digests[i] = r.Digest
 	}
 	slices.Sort(digests)
 	s.Digest = capabilities.Digest([]byte(strings.Join(digests, "\n")))

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,8 +25,9 @@ type Rule struct {
 	Text string
 	// Group answers an escalation.
 	Group string
+	// Digest names the rule's text, annotations included.
+	Digest string
 
-	digest string
 	place  config.Place
 	order  int
 	policy *cedar.Policy
@@ -37,9 +37,6 @@ type Rule struct {
 	// applies is set if its scope covers any tool.
 	applies bool
 }
-
-// Digest names the rule's text, annotations included.
-func (r *Rule) Digest() string { return r.digest }
 
 // name is for messages that already have the rule's place.
 func (r *Rule) name() string {
@@ -98,9 +95,9 @@ func newRule(p *cedar.Policy, report *config.Report) *Rule {
 		Outcome: api.Deny,
 		place:   config.Place{File: position.Filename, Line: position.Line, Column: position.Column},
 		policy:  p,
-		digest:  capabilities.Digest(p.MarshalCedar()),
+		Digest:  capabilities.Digest(p.MarshalCedar()),
 	}
-	r.ID = cmp.Or(string(annotations["id"]), fmt.Sprintf("%s:%d:%d", position.Filename, position.Line, position.Column))
+	r.ID = cmp.Or(string(annotations["id"]), r.place.String())
 	if p.Effect() == cedar.Permit {
 		r.Outcome = api.Allow
 	}

@@ -64,10 +64,8 @@ func generateSchema(source Source, actions types.EntityMap, rules []*Rule, decla
 	}
 	maps.Copy(s.Entities, declared.Entities)
 	for _, f := range facts {
-		for _, uids := range [][]types.EntityUID{f.Parents.Slice(), slices.Collect(referenced(f.Attributes)), slices.Collect(referenced(f.Tags))} {
-			for _, uid := range uids {
-				mention(uid.Type)
-			}
+		for _, uid := range neighbours(f.Entity) {
+			mention(uid.Type)
 		}
 	}
 	for _, name := range append([]string{userType, groupType, agentType, registry.ToolType}, source.ResourceTypes...) {
@@ -98,13 +96,9 @@ func addActions(s *schema.Schema, tools map[string]*registry.Tool, actions types
 	}
 	strings := schema.SetType{Element: schema.StringType{}}
 	for name, tool := range tools {
-		resource := types.EntityType(registry.ToolType)
-		if tool.Resource != nil {
-			resource = types.EntityType(tool.Resource.Type)
-		}
 		s.Actions[action(name)] = schema.Action{Entity: actions[action(name)], AppliesTo: &schema.AppliesTo{
 			Principals: []types.EntityType{userType},
-			Resources:  []types.EntityType{resource},
+			Resources:  []types.EntityType{tool.ResourceType()},
 			Context: schema.RecordType{
 				"input":  {Type: inputType(tool.Shape, nil)},
 				"agent":  {Type: schema.EntityType(agentType)},

@@ -41,7 +41,7 @@ func checkSpellings(tools map[string]*registry.Tool, rules []*Rule, facts []*fac
 	spellers := map[types.EntityType]map[string]*registry.Tool{}
 	for _, tool := range tools {
 		if tool.Resource != nil {
-			t := types.EntityType(tool.Resource.Type)
+			t := tool.ResourceType()
 			if spellers[t] == nil {
 				spellers[t] = map[string]*registry.Tool{}
 			}

@@ -38,40 +38,48 @@ func (b *budget) spend(schema *jsonschema.Schema, value any, same int) {
 	case string:
 		*b -= budget(len(value) / 16)
 	case []any:
-		*b -= budget(len(value) / 4)
-		tuple, _ := schema.Items.([]*jsonschema.Schema)
-		tuple = slices.Concat(tuple, schema.PrefixItems)
-		rest := subschemas(schema.AdditionalItems, schema.Items2020, schema.UnevaluatedItems)
-		if each, ok := schema.Items.(*jsonschema.Schema); ok {
-			rest = append(rest, each)
-		}
-		for i, item := range value {
-			parts := rest
-			if i < len(tuple) {
-				parts = tuple[i : i+1]
-			}
-			b.spend(schema.Contains, item, 0)
-			for _, part := range parts {
-				b.spend(part, item, 0)
-			}
-		}
+		b.spendOnItems(schema, value)
 	case map[string]any:
-		others := subschemas(schema.AdditionalProperties, schema.UnevaluatedProperties)
-		for key, member := range value {
-			*b -= budget(len(schema.PatternProperties))
-			declared := schema.Properties[key]
+		b.spendOnMembers(schema, value)
+	}
+}
+
+func (b *budget) spendOnItems(schema *jsonschema.Schema, items []any) {
+	*b -= budget(len(items) / 4)
+	tuple, _ := schema.Items.([]*jsonschema.Schema)
+	tuple = slices.Concat(tuple, schema.PrefixItems)
+	rest := subschemas(schema.AdditionalItems, schema.Items2020, schema.UnevaluatedItems)
+	if each, ok := schema.Items.(*jsonschema.Schema); ok {
+		rest = append(rest, each)
+	}
+	for i, item := range items {
+		parts := rest
+		if i < len(tuple) {
+			parts = tuple[i : i+1]
+		}
+		b.spend(schema.Contains, item, 0)
+		for _, part := range parts {
+			b.spend(part, item, 0)
+		}
+	}
+}
+
+func (b *budget) spendOnMembers(schema *jsonschema.Schema, object map[string]any) {
+	others := subschemas(schema.AdditionalProperties, schema.UnevaluatedProperties)
+	for key, member := range object {
+		*b -= budget(len(schema.PatternProperties))
+		b.spend(schema.PropertyNames, key, 0)
+		for pattern, part := range schema.PatternProperties {
+			if *b >= 0 && pattern.MatchString(key) {
+				b.spend(part, member, 0)
+			}
+		}
+		if declared := schema.Properties[key]; declared != nil {
 			b.spend(declared, member, 0)
-			b.spend(schema.PropertyNames, key, 0)
-			for pattern, part := range schema.PatternProperties {
-				if *b >= 0 && pattern.MatchString(key) {
-					b.spend(part, member, 0)
-				}
-			}
-			for _, part := range others {
-				if declared == nil {
-					b.spend(part, member, 0)
-				}
-			}
+			continue
+		}
+		for _, part := range others {
+			b.spend(part, member, 0)
 		}
 	}
 }

@@ -45,20 +45,28 @@ func lintInput(tool string, s *schema, at config.Place, report *config.Report) e
 	}
 	for at, part := range partsOf(root, at) {
 		for _, keyword := range slices.Sorted(maps.Keys(part)) {
-			if meant := config.Nearest(keyword, slices.Values(guards)); meant != "" && meant != keyword && !ownKeyword.MatchString(keyword) {
+			if meant := misspelling(keyword, guards, ownKeyword); meant != "" {
 				return withheld(at.At(keyword), tool, fmt.Sprintf("%q means nothing in a schema; did you mean %q?", keyword, meant))
 			}
 		}
 		if types, _ := part["type"].([]any); part["items"] == nil && (part["type"] == "array" || slices.Contains(types, "array")) {
 			return withheld(at, tool, `model providers refuse an array without items; add them, as in "items: {type: string}"`)
 		}
-		// Schemas often may have formats of their own, so this only warns.
+		// Schemas may have formats of their own, so this only warns.
 		format, _ := part["format"].(string)
-		if meant := config.Nearest(format, slices.Values(checkedFormats)); meant != "" && meant != format && !ownFormat.MatchString(format) {
+		if meant := misspelling(format, checkedFormats, ownFormat); meant != "" {
 			report.Warnf(at.At("format"), "the format %q may not be checked; did you mean %q?", format, meant)
 		}
 	}
 	return nil
+}
+
+// misspelling returns the known word that word was probably meant to be, or "".
+func misspelling(word string, known []string, own *regexp.Regexp) string {
+	if slices.Contains(known, word) || own.MatchString(word) {
+		return ""
+	}
+	return config.Nearest(word, slices.Values(known))
 }
 
 // partsOf yields a schema and the schemas within it, each with its place.

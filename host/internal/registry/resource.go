@@ -73,6 +73,14 @@ func (t *Tool) checkResource(report *config.Report) {
 // Entity is the resource of a tool that names none.
 func (t *Tool) Entity() types.EntityUID { return types.NewEntityUID(ToolType, types.String(t.Name)) }
 
+// ResourceType is the type of what the tool's calls are about.
+func (t *Tool) ResourceType() types.EntityType {
+	if t.Resource == nil {
+		return ToolType
+	}
+	return types.EntityType(t.Resource.Type)
+}
+
 // Resources returns what a call is about: at least one entity, each only once.
 func (t *Tool) Resources(arguments *Arguments) ([]types.EntityUID, error) {
 	if t.Resource == nil {
@@ -87,7 +95,7 @@ func (t *Tool) Resources(arguments *Arguments) ([]types.EntityUID, error) {
 			return nil, fmt.Errorf("%s %w", nameArguments(template.Names, " with "), err)
 		}
 		for _, id := range ids {
-			if uid := types.NewEntityUID(types.EntityType(t.Resource.Type), types.String(id)); !slices.Contains(resources, uid) {
+			if uid := types.NewEntityUID(t.ResourceType(), types.String(id)); !slices.Contains(resources, uid) {
 				resources = append(resources, uid)
 			}
 		}

@@ -43,10 +43,7 @@ func (w *Workspace) checkName(tool *Tool, name string) error {
 	entityType := string(policy.User("").Type)
 	attribute, isAttribute := strings.CutPrefix(name, principalPrefix)
 	if ofResource, ok := strings.CutPrefix(name, resourcePrefix); ok {
-		entityType, attribute, isAttribute = registry.ToolType, ofResource, true
-		if tool.Resource != nil {
-			entityType = tool.Resource.Type
-		}
+		entityType, attribute, isAttribute = string(tool.ResourceType()), ofResource, true
 	}
 	if !isAttribute {
 		_, err := tool.Argument(name)

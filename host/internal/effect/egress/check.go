@@ -54,8 +54,11 @@ func (s *Session) check(r *http.Request, body []byte) (clearance, *Refusal) {
 		return clearance{}, &Refusal{Reason: err.Error()}
 	}
 	i := slices.IndexFunc(s.Grants, func(g capabilities.HTTPGrant) bool {
+		if !slices.Contains(g.Methods, r.Method) {
+			return false
+		}
 		pattern, err := parsePattern(g.URL)
-		return err == nil && slices.Contains(g.Methods, r.Method) && matches(pattern, t)
+		return err == nil && matches(pattern, t)
 	})
 	if i < 0 {
 		return clearance{}, &Refusal{Reason: "no grant of this call allows it", Remedy: fmt.Sprintf("http: [{url: %q, methods: [%s]}]", withoutQuery(r.URL), r.Method)}

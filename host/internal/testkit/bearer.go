@@ -1,0 +1,13 @@
+package testkit
+
+import "net/http"
+
+// Bearer is a transport that sends a token with every request.
+type Bearer string
+
+// RoundTrip implements http.RoundTripper.
+func (b Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+string(b))
+	return http.DefaultTransport.RoundTrip(r)
+}
