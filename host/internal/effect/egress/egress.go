@@ -45,13 +45,16 @@ func (c *Client) Close() {
 // A Refusal is a request that the grants do not allow.
 type Refusal struct {
 	// Method and URL are those of the request, or of the redirect that was refused.
+	// Both are empty if the request could not be read.
 	Method, URL string
 	Reason      string
 	// Remedy tells the operator what would allow it.
 	Remedy string
 }
 
-func (r *Refusal) Error() string { return r.Method + " " + r.URL + " is refused: " + r.Reason }
+func (r *Refusal) Error() string {
+	return cmp.Or(strings.TrimSpace(r.Method+" "+r.URL), "the request") + " is refused: " + r.Reason
+}
 
 // A Hop is one request that passed the checks. A redirect makes another.
 type Hop struct {
@@ -87,7 +90,7 @@ func (s *Session) Do(ctx context.Context, guest sandbox.Request) (sandbox.Respon
 	method := cmp.Or(strings.ToUpper(guest.Method), http.MethodGet)
 	request, err := http.NewRequestWithContext(ctx, method, guest.URL, bytes.NewReader(guest.Body))
 	if err != nil {
-		return sandbox.Response{}, &Refusal{Method: "the", URL: "request", Reason: "its method or URL is malformed"}
+		return sandbox.Response{}, &Refusal{Reason: "its method or URL is malformed"}
 	}
 	if request.Header, err = guestHeader(guest.Headers); err != nil {
 		return sandbox.Response{}, refuse(request, &Refusal{Reason: err.Error()})
