@@ -6,7 +6,6 @@ package capabilities
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"time"
 )
 
@@ -67,50 +66,6 @@ type Claims struct {
 type Reason struct {
 	ID   string `json:"id"`
 	Text string `json:"text,omitempty"`
-}
-
-// Grants is all the authority of one call, with its templates filled in.
-type Grants struct {
-	HTTP []HTTPGrant `json:"http,omitempty"`
-}
-
-// An HTTPGrant allows requests. The first that matches method and URL decides.
-type HTTPGrant struct {
-	// URL is exact, but for * as a whole segment or first host label, and a final /**.
-	URL     string     `json:"url"`
-	Methods []string   `json:"methods"`
-	Secret  *SecretUse `json:"secret,omitempty"`
-	// Fields, unless nil, lists every field that the query and the body may have.
-	Fields map[string]Field `json:"fields,omitzero"`
-	// Max bounds the requests under this grant, and MaxWrites those of them that write.
-	Max       int `json:"max"`
-	MaxWrites int `json:"max_writes"`
-	// Read says that these requests only read, whatever their method.
-	Read bool `json:"read,omitzero"`
-	// Private lets the host name resolve to a private address.
-	Private bool `json:"private,omitzero"`
-	// Inbox delivers requests to the workspace's inbox, and not to the network.
-	Inbox bool `json:"inbox,omitzero"`
-}
-
-// A SecretUse names a secret, never its value, and one place for it in a request.
-type SecretUse struct {
-	Name string `json:"name"`
-	// Header is set to Prefix, the secret and Suffix.
-	Header string `json:"header,omitempty"`
-	Prefix string `json:"prefix,omitempty"`
-	Suffix string `json:"suffix,omitempty"`
-	Query  string `json:"query,omitempty"`
-	// Basic is the user name that has the secret as its password.
-	Basic *string `json:"basic,omitempty"`
-}
-
-// A Field may hold anything, or must hold Value, or a long value whose canonical
-// JSON has this Digest. With none of them, it must be absent.
-type Field struct {
-	Any    bool            `json:"any,omitzero"`
-	Value  json.RawMessage `json:"value,omitempty"`
-	Digest string          `json:"digest,omitempty"`
 }
 
 // Digest returns the form that arguments, modules and policies have in a Binding.

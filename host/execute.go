@@ -11,7 +11,7 @@ import (
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/effect"
-	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
@@ -37,8 +37,9 @@ func (c *call) redeem(capability string) error {
 		c.result.Reasons = append(c.result.Reasons, api.Reason(reason))
 	}
 	c.effects = &effect.Call{
-		Services: c.Services, Claims: claims, Journal: c.journal,
-		Source: c.tool.From.Module, MaxBody: c.tool.From.MaxBody, Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
+		Services: &c.Services, Claims: claims, Journal: c.journal,
+		Source: c.tool.From.Module, Databases: c.tool.From.Databases, Limits: c.tool.From.Limits,
+		Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
 	}
 	if c.write != nil {
 		c.write.Attempt = claims.ID
@@ -81,6 +82,7 @@ func (c *call) run(ctx context.Context) error {
 	c.effects.Detach = func() { detach() }
 
 	output, err := c.Sandbox.Run(detached, sandbox.Job{Plugin: c.plugin, Export: c.tool.Export, Input: c.arguments.Canonical}, c.effects)
+	c.effects.Close()
 	if err == nil {
 		if c.result.Output, err = c.tool.Result(c.Secrets.Scrub(output)); err != nil {
 			err = &sandbox.Error{Kind: sandbox.Trapped, Message: err.Error()}
@@ -96,23 +98,23 @@ var failureCodes = map[sandbox.Kind]api.Code{
 
 // account says how a run ended, in the light of what left the sandbox.
 func (c *call) account(err error) error {
-	if hop := c.effects.Session.Unanswered(); hop != nil {
-		return outcomeUnknown(fmt.Sprintf("%s %s was sent, and the service's answer did not come", hop.Method, hop.URL))
+	if act := c.effects.Unanswered(); act != nil {
+		return outcomeUnknown(fmt.Sprintf("%v was sent, and its answer did not come", act.Deed))
 	}
 	if err == nil {
 		return nil
 	}
 	ending, orderly := c.classify(err)
-	wrote := c.effects.Session.Wrote()
+	wrote := c.effects.Wrote()
 	switch {
 	case ending == nil:
 		return err
 	case wrote == nil:
 		return ending
 	case !orderly:
-		return outcomeUnknown(fmt.Sprintf("%s %s was answered with status %d, and then %s", wrote.Method, wrote.URL, wrote.Status, ending.message))
+		return outcomeUnknown(fmt.Sprintf("%v was %s, and then %s", wrote.Deed, wrote.Outcome, ending.message))
 	}
-	ending.message += fmt.Sprintf(" (%s %s was sent, and answered with status %d)", wrote.Method, wrote.URL, wrote.Status)
+	ending.message += fmt.Sprintf(" (%v was %s)", wrote.Deed, wrote.Outcome)
 	return ending
 }
 
@@ -122,8 +124,8 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 	if unavailable, ok := errors.AsType[*secret.UnavailableError](err); ok {
 		return &stop{api.SecretUnavailable, "the secret " + unavailable.Name + " is unavailable, so the request was not sent", err.Error()}, false
 	}
-	if _, ok := errors.AsType[*egress.Refusal](err); ok {
-		return stopf(api.EgressDenied, "the tool was stopped after many refusals: %v", err), false
+	if refusal, ok := errors.AsType[*grant.Refusal](err); ok {
+		return stopf(refusal.Code(), "the tool was stopped after many refusals: %v", err), false
 	}
 	failure, ok := errors.AsType[*sandbox.Error](err)
 	if !ok {
@@ -131,11 +133,8 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 	}
 	ending = &stop{code: failureCodes[failure.Kind], message: failure.Message}
 	if refused := c.effects.Refused; refused != nil && ending.code == api.ToolFailed {
-		if ending.code = api.EgressDenied; !strings.Contains(ending.message, refused.Error()) {
+		if ending.code = refused.Code(); !strings.Contains(ending.message, refused.Error()) {
 			ending.message += " (before that, " + refused.Error() + ")"
-		}
-		if errors.Is(refused, egress.ErrTooLarge) {
-			ending.code = api.ToolLimit
 		}
 	}
 	return ending, failure.Kind == sandbox.Failed

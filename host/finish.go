@@ -101,7 +101,7 @@ func (c *call) unavailable(cause error) *stop {
 	ending := stopf(api.HostUnavailable, "the host cannot keep its records at the moment, so nothing was done; try again later")
 	if c.wrote() {
 		ending = outcomeUnknown("it was sent, and the host could not record what followed")
-	} else if c.effects != nil && len(c.effects.Session.Hops) > 0 {
+	} else if c.effects != nil && len(c.effects.Acts) > 0 {
 		ending = stopf(api.ToolFailed, "the host cannot keep its records at the moment, so the result is withheld; try again later")
 	}
 	ending.detail = cause.Error()

@@ -42,8 +42,8 @@ func WithFacts(facts Facts) Option { return func(o *node.Options) { o.Facts = fa
 // Secrets returns a secret's value by its name in toolgate.yaml.
 type Secrets func(ctx context.Context, name string) (string, error)
 
-// WithSecrets supplies the secrets that have no env or file. Each is asked for
-// once by Open, and then whenever a request needs it.
+// WithSecrets supplies the secrets that have no source, in place of the encrypted
+// store. Each is asked for once by Open, and then whenever a request needs it.
 func WithSecrets(secrets Secrets) Option {
 	return func(o *node.Options) { o.Secrets = secret.Provider(secrets) }
 }
@@ -61,6 +61,7 @@ func Open(ctx context.Context, dir string, options ...Option) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.WarnOfSecrets()
 	return On(n), nil
 }
 

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 
 	"github.com/cedar-policy/cedar-go"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/identity"
@@ -95,9 +97,7 @@ func (c *call) open(binding string, needed []approval.Slot, stale *approval.Requ
 		Input:         c.arguments.Redacted(len(c.arguments.Canonical), c.Digest),
 		Policy:        c.Workspace.Policy.Digest,
 		Slots:         needed,
-	}
-	for _, grant := range c.grants.HTTP {
-		draft.Destinations = append(draft.Destinations, grant.URL)
+		Destinations:  destinations(c.grants),
 	}
 	c.introduce()
 	var pending error
@@ -116,6 +116,24 @@ func (c *call) open(binding string, needed []approval.Slot, stale *approval.Requ
 	}
 	c.stage = ""
 	return pending
+}
+
+// destinations tells an approver what a call can reach.
+func destinations(grants capabilities.Grants) (places []string) {
+	access := map[bool]string{false: "to read", true: "to write"}
+	for _, g := range grants.HTTP {
+		places = append(places, g.URL)
+	}
+	for _, g := range grants.Files {
+		places = append(places, fmt.Sprintf("the folder %s, %s", path.Join(g.Folder, path.Join(g.Below...)), access[g.Write]))
+	}
+	for _, g := range grants.SQL {
+		places = append(places, fmt.Sprintf("the statement %s.%s, %s", g.Database, g.Statement, access[g.Write]))
+	}
+	if grants.State != nil {
+		places = append(places, "the plugin's own state, "+access[grants.State.Write])
+	}
+	return places
 }
 
 // wait stops the call until the slots are filled. A dry run may have no request.

@@ -70,7 +70,7 @@ func (c *call) decisionRecord() ledger.Record {
 
 func (c *call) capabilityRecord(claims *capabilities.Claims) ledger.Record {
 	r := ledger.Record{Stage: ledger.Capability, Capability: claims.ID, Module: claims.Module, Expires: time.Unix(claims.Expires, 0).UTC()}
-	if len(claims.Grants.HTTP) > 0 {
+	if !claims.Grants.Empty() {
 		if grants, err := json.Marshal(claims.Grants); err == nil && len(grants) <= maxRecordedInput {
 			r.Grants = grants
 		}
@@ -94,8 +94,13 @@ func (c *call) closingRecord(ending *stop) ledger.Record {
 		return r
 	}
 	r.Start, r.End = c.started, c.Store.Now().UTC()
-	for _, hop := range c.effects.Session.Hops {
-		r.Answers = append(r.Answers, hop.Status)
+	for i, act := range c.effects.Acts {
+		if act.HTTP {
+			r.Answers = append(r.Answers, act.Status)
+		}
+		if !act.Left() {
+			r.Undone = append(r.Undone, i+1)
+		}
 	}
 	if c.result.Output != nil {
 		r.OutputDigest = c.Digest(c.result.Output)

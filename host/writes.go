@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -14,7 +15,7 @@ import (
 // nil if repeating it can do no harm.
 func (c *call) identifyWrite() *once.Write {
 	key := c.proposal.IdempotencyKey
-	if c.tool.Effect == api.Read || !c.tool.Egress && key == "" {
+	if c.tool.Effect == api.Read || c.tool.Reach == grant.Reads && key == "" {
 		return nil
 	}
 	w := &once.Write{Call: c.Digest(fmt.Appendf(nil, "write %q %q %q %s", c.caller.User, c.caller.Agent, c.tool.Name, c.arguments.Digest))}
@@ -24,7 +25,7 @@ func (c *call) identifyWrite() *once.Write {
 	return w
 }
 
-func (c *call) wrote() bool { return c.effects != nil && c.effects.Session.Wrote() != nil }
+func (c *call) wrote() bool { return c.effects != nil && c.effects.Wrote() != nil }
 
 // settle queues what a repeat of this write must know, for the call's last commit.
 func (c *call) settle() {

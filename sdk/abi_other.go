@@ -4,10 +4,13 @@ package sdk
 
 import "errors"
 
-// Outside a host, as under "go test", a plugin has no config and no network.
+// Outside a host, as under "go test", a plugin has no config and no grants.
 
-func config(string) string { return "" }
+var errNoHost = errors.New("this works only in a built plugin")
 
-func fetch(Request) (Response, error) {
-	return Response{}, errors.New("sdk.Fetch works only in a built plugin")
-}
+func config(string) string                       { return "" }
+func fetch(Request) (Response, error)            { return Response{}, errNoHost }
+func sql(string, string, []byte) ([]byte, error) { return nil, errNoHost }
+func stateGet(string) ([]byte, error)            { return nil, errNoHost }
+func stateKeys(string) ([]byte, error)           { return nil, errNoHost }
+func stateSet(string, []byte) error              { return errNoHost }

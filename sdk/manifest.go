@@ -9,8 +9,18 @@ import (
 type Info struct {
 	// Version is 0.1.0 unless set.
 	Version string
-	// HTTP shows the operator which requests the plugin wants. It grants nothing.
-	HTTP []Need
+	// These show the operator what the plugin wants, and grant nothing.
+	HTTP  []Need
+	Files []Mount
+	// SQL has a suggestion for each statement, by database and name.
+	SQL   map[string]map[string]string
+	State bool
+}
+
+// A Mount is a path at which the plugin expects a folder.
+type Mount struct {
+	Path  string `json:"mount"`
+	Write bool   `json:"write,omitempty"`
 }
 
 // A Need has the form of an http grant in toolgate.yaml.
@@ -40,10 +50,30 @@ func manifest() (object, error) {
 		version = "0.1.0"
 	}
 	m := object{{"version", version}, {"tools", described}}
-	if len(info.HTTP) > 0 {
-		m.set("needs", object{{"http", info.HTTP}})
+	if needs := info.needs(); needs != nil {
+		m.set("needs", needs)
 	}
 	return m, nil
+}
+
+func (i Info) needs() (needs object) {
+	if len(i.HTTP) > 0 {
+		needs.set("http", i.HTTP)
+	}
+	if len(i.Files) > 0 {
+		needs.set("files", i.Files)
+	}
+	databases := map[string]object{}
+	for name, statements := range i.SQL {
+		databases[name] = object{{"statements", statements}}
+	}
+	if len(databases) > 0 {
+		needs.set("sql", databases)
+	}
+	if i.State {
+		needs.set("state", true)
+	}
+	return needs
 }
 
 func (t tool) describe() (object, error) {

@@ -19,7 +19,7 @@ import (
 // Effect says what a tool does to the world. The host holds a tool to it.
 type Effect string
 
-// The effects. A Read tool gets only GET and HEAD requests.
+// The effects. A Read tool gets only GET and HEAD, and read-only files, queries and state.
 const (
 	Read        Effect = "read"
 	Write       Effect = "write"

@@ -37,8 +37,8 @@ func (a *app) printRecord(stored []byte) error {
 		return err
 	}
 	words := []string{
-		r.Action, r.User, r.Agent, r.Token, r.Tool, string(r.Input), string(r.Outcome), strings.Join(r.Resources, ","),
-		r.Approval, r.Method, r.URL, string(r.Status), string(r.Code), r.Message, r.Detail,
+		r.Action, r.Target, r.User, r.Agent, r.Token, r.Tool, string(r.Input), string(r.Outcome), strings.Join(r.Resources, ","),
+		r.Approval, r.Method, r.URL, r.Secret, string(r.Status), string(r.Code), r.Message, r.Detail,
 	}
 	for _, reason := range r.Reasons {
 		words = append(words, "["+reason.ID+"]")

@@ -46,7 +46,7 @@ func (a *app) build(ctx context.Context, names []string) error {
 			return err
 		}
 	}
-	if _, err := workspace.Load(dir, true); err != nil {
+	if _, err := workspace.Load(dir); err != nil {
 		tell("warning: the workspace does not load now:")
 		a.printError(err)
 	}

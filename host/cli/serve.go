@@ -59,6 +59,7 @@ func (a *app) serveStdio(ctx context.Context, caller api.Caller) error {
 			n.Workspace.Settings.ListeningAt(listener.Addr().String())
 			go func() { _ = server.HTTP(ctx, server.Pages(), a.log, listener) }()
 		}
+		n.WarnOfSecrets()
 		n.Warm()
 		if err := server.Stdio(ctx, h, a.log, caller, os.Stdin, os.Stdout); err != nil {
 			return fmt.Errorf("standard input must be MCP, one JSON-RPC message to a line: %w", err)
@@ -77,8 +78,9 @@ func (a *app) serveHTTP(ctx context.Context, address string) error {
 		if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() {
 			a.log.Warn("tokens reach this address unencrypted; put a TLS proxy in front of it")
 		}
-		n.Warm()
 		a.log.Info("serving MCP", "url", "http://"+listener.Addr().String()+"/mcp", "tools", len(n.Workspace.Tools))
+		n.WarnOfSecrets()
+		n.Warm()
 		return server.HTTP(ctx, server.Handler(h, n), a.log, listener)
 	})
 }

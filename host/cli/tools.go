@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ func (a *app) toolsVerb() *cobra.Command {
 				for _, name := range slices.Sorted(maps.Keys(n.Workspace.Tools)) {
 					tools = append(tools, n.Workspace.Tools[name].Tool.Tool)
 				}
+				n.WarnOfSecrets()
 				tellUnmetNeeds(n.Workspace)
 			}
 			return list(a, tools, "TOOL PLUGIN EFFECT EGRESS DESCRIPTION", func(t api.Tool) []string {
@@ -42,18 +44,29 @@ func (a *app) toolsVerb() *cobra.Command {
 	return c
 }
 
-// tellUnmetNeeds shows what a plugin asks for, while it has no grant at all.
+// tellUnmetNeeds shows what a plugin asks for, while it has no grant of that kind.
 func tellUnmetNeeds(w *workspace.Workspace) {
 	for _, plugin := range w.Plugins {
-		if w.Settings.Plugins[plugin.Name].HTTP != nil {
-			continue
+		granted, needs := w.Settings.Plugins[plugin.Name], plugin.Needs
+		unmet := func(missing bool, kind, what string) {
+			if missing {
+				tell("note: plugin %s has no %s grant, and asks for %s", plugin.Name, kind, what)
+			}
 		}
-		for _, need := range plugin.Needs.HTTP {
+		for _, need := range needs.HTTP {
 			request := strings.TrimSpace(strings.Join(need.Methods, ", ") + " " + need.URL.String())
 			if need.Secret != nil {
 				request += ", with the secret " + need.Secret.Name
 			}
-			tell("note: plugin %s has no http grant, and asks for %s", plugin.Name, request)
+			unmet(granted.HTTP == nil, "http", request)
 		}
+		for _, need := range needs.Files {
+			unmet(granted.Files == nil, "files", fmt.Sprintf("a folder at %s, with write: %t", need.Mount, need.Write))
+		}
+		for _, name := range slices.Sorted(maps.Keys(needs.SQL)) {
+			statements := slices.Sorted(maps.Keys(needs.SQL[name].Statements))
+			unmet(granted.SQL == nil, "sql", fmt.Sprintf("the database %s, with the statements %s", name, strings.Join(statements, ", ")))
+		}
+		unmet(needs.State && !granted.State.Granted(), "state", "one")
 	}
 }

@@ -48,7 +48,7 @@ type Request struct {
 	Resources     []string  `json:"resources"`
 	// Input is the exact arguments, but for a digest in place of each writeOnly one.
 	Input json.RawMessage `json:"input"`
-	// Destinations are the URLs that the call's grants allow.
+	// Destinations are the URLs, folders and statements that the call's grants allow.
 	Destinations []string `json:"destinations,omitempty"`
 	Policy       string   `json:"policy"`
 	Slots        []Slot   `json:"slots"`

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 // Sources lists the plugins that have Go source.
@@ -48,7 +49,7 @@ func Build(ctx context.Context, dir, name string) (*Built, error) {
 	if sources := Sources(dir); !slices.Contains(sources, name) {
 		return nil, fmt.Errorf(`%s has no Go source%s`, folder, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
 	}
-	cache, err := node.StatePath(dir, node.CacheDir)
+	cache, err := node.StatePath(dir, workspace.CacheDir)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +62,7 @@ func Build(ctx context.Context, dir, name string) (*Built, error) {
 	if err != nil {
 		return nil, fmt.Errorf("build %s: %w", folder, err)
 	}
-	described, err := describe(ctx, sandbox.NewInterpreter, name, draft)
+	described, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.NewInterpreter(describeBudget) }, name, draft)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func Build(ctx context.Context, dir, name string) (*Built, error) {
 		return nil, fmt.Errorf("build %s: %w", folder, err)
 	}
 	// This run proves the module in the real sandbox, and leaves it in the compile cache.
-	if _, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.New(cache) }, name, module); err != nil {
+	if _, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.New(cache, describeBudget) }, name, module); err != nil {
 		return nil, err
 	}
 	built := &Built{Plugin: name, Bytes: len(module), Snapshot: bytes.Contains(module, []byte("\x0ftoolgate_reseed\x00"))}

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -17,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
-	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 // A description is what the SDK says of a plugin.
@@ -37,6 +36,9 @@ type describedTool struct {
 	Output      jsontext.Value `json:"output,omitzero"`
 }
 
+// The author's own module is described under limits that any will pass.
+const describeBudget = 4 << 30
+
 // describe asks a module about itself, twice, to prove that its calls do not share a random stream.
 func describe(ctx context.Context, open func() (*sandbox.Sandbox, error), name string, module []byte) (*description, error) {
 	box, err := open()
@@ -44,14 +46,14 @@ func describe(ctx context.Context, open func() (*sandbox.Sandbox, error), name s
 		return nil, err
 	}
 	defer box.Close()
-	job := sandbox.Job{Export: "toolgate_describe", Plugin: sandbox.Plugin{Name: name, Digest: capabilities.Digest(module), Limits: workspace.DefaultLimits}}
-	job.Plugin.Limits.Timeout, job.Plugin.Limits.Memory = time.Minute, 1<<30
+	job := sandbox.Job{Export: "toolgate_describe", Plugin: sandbox.Plugin{Name: name, Digest: capabilities.Digest(module), Limits: sandbox.DefaultLimits}}
+	job.Plugin.Limits.Timeout, job.Plugin.Limits.Memory, job.Plugin.Limits.Compile = time.Minute, describeBudget/4, math.MaxInt32
 	var answers [2]struct {
 		Manifest description `json:"manifest"`
 		Draw     uint64      `json:"draw"`
 	}
 	for i := range answers {
-		output, err := box.Run(ctx, job, inert(module))
+		output, err := box.Run(ctx, job, sandbox.Inert(module))
 		if err == nil {
 			err = json.Unmarshal(output, &answers[i])
 		}
@@ -64,17 +66,6 @@ func describe(ctx context.Context, open func() (*sandbox.Sandbox, error), name s
 	}
 	return &answers[0].Manifest, nil
 }
-
-// inert is a module with no way out.
-type inert []byte
-
-func (i inert) Module() ([]byte, error) { return i, nil }
-
-func (inert) HTTP(context.Context, sandbox.Request) (sandbox.Response, error) {
-	return sandbox.Response{}, errors.New("a plugin makes no request while it is described")
-}
-
-func (inert) Log(slog.Level, string) {}
 
 const manifestHeading = `# Written by "toolgate build" from the Go source. Change that, not this.`
 

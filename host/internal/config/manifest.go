@@ -39,7 +39,23 @@ type ManifestTool struct {
 
 // Needs is shown to the operator, and grants nothing.
 type Needs struct {
-	HTTP []HTTPRule `yaml:"http"`
+	HTTP  []HTTPRule         `yaml:"http"`
+	Files []FileNeed         `yaml:"files"`
+	SQL   map[string]SQLNeed `yaml:"sql"`
+	State bool               `yaml:"state"`
+}
+
+// A FileNeed is a FileRule whose folder the operator chooses.
+type FileNeed struct {
+	Path  string `yaml:"path"`
+	Mount string `yaml:"mount" required:"true"`
+	Write bool   `yaml:"write"`
+}
+
+// A SQLNeed is a Database that the operator chooses, with the statements that the author suggests.
+type SQLNeed struct {
+	DSN        string               `yaml:"dsn"`
+	Statements map[string]Statement `yaml:"statements"`
 }
 
 // ReadManifest reads a plugin's manifest. It returns nil if there is none.

@@ -2,14 +2,10 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/url"
 	"strings"
-	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/toolgate/toolgate/host/api"
 )
@@ -22,6 +18,8 @@ type Settings struct {
 	Place     Place
 	Listen    string            `yaml:"listen"`
 	PublicURL string            `yaml:"public_url"`
+	Limits    HostLimits        `yaml:"limits"`
+	Egress    Egress            `yaml:"egress"`
 	Secrets   map[string]Secret `yaml:"secrets"`
 	Plugins   map[string]Plugin `yaml:"plugins"`
 	Tools     map[string]Tool   `yaml:"tools"`
@@ -37,74 +35,78 @@ func (s *Settings) ListeningAt(address string) {
 	}
 }
 
-// A Secret says where a value comes from. With neither, the embedding program supplies it.
+// HostLimits bound all plugins together. Zero stands for the default.
+type HostLimits struct {
+	Memory Size `yaml:"memory"`
+}
+
+// Egress is how requests leave this machine.
+type Egress struct {
+	Place Place
+	// CA is a file of certificates to trust besides the system's.
+	CA    string `yaml:"ca"`
+	Proxy string `yaml:"proxy"`
+	// ProxySecret is the password of the user in Proxy.
+	ProxySecret string   `yaml:"proxy_secret"`
+	NoProxy     []string `yaml:"no_proxy"`
+}
+
+// A Secret says where a value comes from. With no source, it is in the
+// encrypted store, or the embedding program supplies it.
 type Secret struct {
 	Place Place
 	Env   string `yaml:"env"`
 	File  string `yaml:"file"`
+	OAuth *OAuth `yaml:"oauth"`
+}
+
+// OAuth makes a secret an access token, got by the client credentials grant.
+type OAuth struct {
+	Place    Place
+	TokenURL string `yaml:"token_url" required:"true"`
+	ClientID string `yaml:"client_id" required:"true"`
+	// ClientSecret names another secret.
+	ClientSecret string            `yaml:"client_secret" required:"true"`
+	Scopes       []string          `yaml:"scopes"`
+	Params       map[string]string `yaml:"params"`
+}
+
+// A Value is text, or the name of a secret.
+type Value struct {
+	Place  Place
+	Text   string
+	Secret string `yaml:"secret" required:"true"`
+}
+
+// UnmarshalText reads text.
+func (v *Value) UnmarshalText(text []byte) error {
+	v.Text = string(text)
+	return nil
 }
 
 // A Plugin is what the operator grants one plugin.
 type Plugin struct {
 	Place    Place
-	Config   map[string]string `yaml:"config"`
-	Limits   Limits            `yaml:"limits"`
-	HTTP     []HTTPRule        `yaml:"http"`
-	Snapshot bool              `yaml:"snapshot"`
+	Config   map[string]Value    `yaml:"config"`
+	Limits   Limits              `yaml:"limits"`
+	HTTP     []HTTPRule          `yaml:"http"`
+	Files    []FileRule          `yaml:"files"`
+	SQL      map[string]Database `yaml:"sql"`
+	State    StateRule           `yaml:"state"`
+	Snapshot bool                `yaml:"snapshot"`
 }
 
 // Limits bound each call. Zero stands for the default.
 type Limits struct {
-	Timeout  Duration `yaml:"timeout"`
-	Memory   Size     `yaml:"memory"`
-	Output   Size     `yaml:"output"`
-	Response Size     `yaml:"response"`
-}
-
-// An HTTPRule grants requests. A nil list or map is one that was not given.
-type HTTPRule struct {
-	Place   Place
-	URL     Template         `yaml:"url" required:"true"`
-	Methods []string         `yaml:"methods" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS"`
-	Tools   []string         `yaml:"tools"`
-	Secret  *SecretUse       `yaml:"secret"`
-	Fields  map[string]Field `yaml:"fields"`
-	Max     *int             `yaml:"max"`
-	Read    bool             `yaml:"read"`
-	Private bool             `yaml:"private"`
-	Inbox   bool             `yaml:"inbox"`
-}
-
-// A SecretUse names a secret and its place in a request.
-type SecretUse struct {
-	Place  Place
-	Name   string  `yaml:"name" required:"true"`
-	Header string  `yaml:"header"`
-	Format string  `yaml:"format"`
-	Query  string  `yaml:"query"`
-	Basic  *string `yaml:"basic"`
-}
-
-// UnmarshalText reads the short form, which is the name alone.
-func (s *SecretUse) UnmarshalText(name []byte) error {
-	s.Name = string(name)
-	return nil
-}
-
-// A Field is what one field of a request may hold.
-type Field struct {
-	Place Place
-	Any   bool
-	Value Template
-	File  string `yaml:"file" required:"true"`
-}
-
-// UnmarshalText reads "any" or a template.
-func (f *Field) UnmarshalText(text []byte) error {
-	if f.Any = string(text) == "any"; f.Any {
-		return nil
-	}
-	return f.Value.UnmarshalText(text)
+	Timeout   Duration `yaml:"timeout"`
+	Memory    Size     `yaml:"memory"`
+	Output    Size     `yaml:"output"`
+	Log       Size     `yaml:"log"`
+	Response  Size     `yaml:"response"`
+	Written   Size     `yaml:"written"`
+	OpenFiles Count    `yaml:"open_files"`
+	Effects   Count    `yaml:"effects"`
+	Compile   Count    `yaml:"compile"`
 }
 
 // A Tool is what the operator says about one tool.
@@ -125,32 +127,6 @@ type Resource struct {
 	Missing string     `yaml:"missing" enum:"deny,defer,empty"`
 }
 
-// A Duration is written as 10s or 2m.
-type Duration time.Duration
-
-// UnmarshalText parses a positive duration.
-func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
-	if err != nil || parsed <= 0 {
-		return fmt.Errorf("%q is not a length of time; write it with a unit, as in 500ms, 10s or 2m", text)
-	}
-	*d = Duration(parsed)
-	return nil
-}
-
-// A Size is a number of bytes, written as 512KiB or 128MiB.
-type Size int
-
-// UnmarshalText parses a positive size. A comma is refused, since 1,5 means two things.
-func (s *Size) UnmarshalText(text []byte) error {
-	parsed, err := humanize.ParseBytes(string(text))
-	if err != nil || parsed == 0 || parsed > 2<<30 || strings.Contains(string(text), ",") {
-		return fmt.Errorf("%q is not a size of up to 2GiB; write it as in 512KiB or 128MiB", text)
-	}
-	*s = Size(parsed)
-	return nil
-}
-
 // ReadSettings reads toolgate.yaml, which may be absent, and fills in its defaults.
 func ReadSettings(dir string, report *Report) *Settings {
 	s := &Settings{Place: Place{File: SettingsFile}, Listen: "127.0.0.1:7420"}
@@ -164,11 +140,6 @@ func ReadSettings(dir string, report *Report) *Settings {
 	s.ListeningAt(s.Listen)
 	if u, err := url.Parse(s.PublicURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		report.Errorf(s.Place.At("public_url"), "%q is not a URL; write it as in https://toolgate.corp.example", s.PublicURL)
-	}
-	for name, secret := range s.Secrets {
-		if secret.Env != "" && secret.File != "" {
-			report.Errorf(secret.Place, "secret %s has both env and file; keep one", name)
-		}
 	}
 	return s
 }

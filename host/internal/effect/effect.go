@@ -5,56 +5,70 @@ package effect
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strings"
 
 	"github.com/toolgate/toolgate/capabilities"
-	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect/files"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/effect/query"
+	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
-// These keep one call from filling the ledger or the log.
-const (
-	maxRefusals = 32
-	maxLogLines = 200
-)
+const maxLogLines = 200
 
 // Services is what the effects of all calls share.
 type Services struct {
 	Egress  *egress.Client
+	Guard   *files.Guard
+	Pools   *query.Pools
+	Kept    state.Store
 	Secrets *secret.Secrets
 	Digest  func([]byte) string
 	Log     *slog.Logger
 }
 
-// A Call implements sandbox.Effects for one call.
+// Limits bound the effects of one call.
+type Limits struct {
+	// Response bounds the body of a request, and of a response or a query's result.
+	Response int
+	// Written covers files and state.
+	Written   int
+	OpenFiles int
+	// Effects bounds those that are recorded, of all kinds together.
+	Effects int
+}
+
+// DefaultLimits suit most plugins.
+var DefaultLimits = Limits{Response: 8 << 20, Written: 64 << 20, OpenFiles: 64, Effects: 1000}
+
+// A Call implements sandbox.Effects for one call. Close it when the guest has ended.
 type Call struct {
-	Services
+	*Services
 	Claims  *capabilities.Claims
 	Journal *ledger.Journal
 	// Source reads the plugin's module.
 	Source func() ([]byte, error)
-	// MaxBody bounds the body of each request and response.
-	MaxBody int
-	// Discreet keeps paths out of the ledger, since they may hold a writeOnly argument.
+	// Databases are what the capability's names for them stand for.
+	Databases map[string]*query.Database
+	Limits    Limits
+	// Discreet keeps paths and keys out of the ledger, since they may hold a writeOnly argument.
 	Discreet bool
-	// ReadOnly explains to the operator why a granted method may be refused.
+	// ReadOnly explains to the operator why a granted write may be refused.
 	ReadOnly bool
 	// Detach cuts the call loose from its caller, who can then no longer cancel it.
 	Detach func()
 
-	// Session is what the call has sent.
-	Session egress.Session
-	// Refused is the last request that was refused or over its limit.
-	Refused  error
-	refusals int
-	lines    int
-	// halted is a failure to record, after which nothing more may happen.
-	halted error
+	trail
+	written *grant.Allowance
+	http    *egress.Session
+	files   *files.Session
+	sql     *query.Session
+	lines   int
 }
 
 // Module implements sandbox.Effects.
@@ -62,66 +76,71 @@ func (c *Call) Module() ([]byte, error) { return c.Source() }
 
 // HTTP implements sandbox.Effects.
 func (c *Call) HTTP(ctx context.Context, request sandbox.Request) (sandbox.Response, error) {
-	if c.Session.Client == nil {
-		c.Session = egress.Session{Client: c.Egress, Grants: c.Claims.Grants.HTTP, MaxBytes: c.MaxBody, Announce: c.announce}
+	if c.http == nil {
+		c.http = &egress.Session{Client: c.Egress, Grants: c.Claims.Grants.HTTP, MaxBytes: c.Limits.Response, Announce: c.announce}
 	}
-	response, err := c.Session.Do(ctx, request)
-	if err == nil {
-		return response, nil
-	}
-	if _, unavailable := errors.AsType[*secret.UnavailableError](err); unavailable || c.halted != nil {
-		return response, err
-	}
-	if errors.Is(err, egress.ErrTooLarge) {
-		c.Refused = err
-	}
-	if refusal, ok := errors.AsType[*egress.Refusal](err); ok {
-		c.Refused = refusal
-		c.recordRefusal(refusal)
-		if c.refusals++; c.refusals == maxRefusals {
-			return response, refusal
+	response, err := c.http.Do(ctx, request)
+	response.Failure, err = c.judge(err)
+	return response, err
+}
+
+// File implements sandbox.Effects.
+func (c *Call) File(ctx context.Context, request sandbox.FileRequest) (sandbox.FileReply, error) {
+	if c.files == nil {
+		c.files = &files.Session{
+			Guard: c.Guard, Secrets: c.Secrets, Grants: c.Claims.Grants.Files,
+			MaxOpen: c.Limits.OpenFiles, Written: c.allowance(), Announce: c.announce,
 		}
 	}
-	return sandbox.Response{Failure: c.Secrets.ScrubText(err.Error())}, nil
+	reply, err := c.files.Do(ctx, request)
+	reply.Failure, err = c.judge(err)
+	return reply, err
 }
 
-func (c *Call) announce(hop *egress.Hop, body []byte) error {
-	if hop.Write {
-		c.Detach()
+// Query implements sandbox.Effects.
+func (c *Call) Query(ctx context.Context, request sandbox.Query) (sandbox.Reply, error) {
+	if c.sql == nil {
+		c.sql = &query.Session{Pools: c.Pools, Databases: c.Databases, Grants: c.Claims.Grants.SQL, MaxBytes: c.Limits.Response, Announce: c.announce}
 	}
-	c.halted = c.Journal.Commit(ledger.Record{
-		Stage: ledger.Effect, Method: hop.Method, URL: c.recordable(hop.URL), Secret: hop.Secret, Write: hop.Write,
-		RequestDigest: c.Digest(append([]byte(hop.Query+"\n"), body...)),
-	})
-	return c.halted
+	return c.reply(c.sql.Do(ctx, request))
 }
 
-func (c *Call) recordRefusal(refusal *egress.Refusal) {
-	record := ledger.Record{
-		Stage: ledger.Effect, Method: refusal.Method, URL: c.recordable(refusal.URL),
-		Code: api.EgressDenied, Message: c.Secrets.ScrubText(refusal.Reason),
+// State implements sandbox.Effects.
+func (c *Call) State(_ context.Context, request sandbox.StateRequest) (sandbox.Reply, error) {
+	session := state.Session{Store: c.Kept, Secrets: c.Secrets, Grant: c.Claims.Grants.State, User: c.Claims.User, Written: c.allowance(), Announce: c.announce}
+	data, err := session.Do(request)
+	if _, refused := asRefusal(err); err != nil && !refused {
+		c.halted = err // The store has failed.
 	}
-	if !c.Discreet {
-		record.Detail = c.Secrets.ScrubText(refusal.Remedy)
-	}
-	if c.ReadOnly && !egress.Reads(refusal.Method) && refusal.Remedy != "" {
-		record.Detail += "; this is a read tool, so its grant also needs read: true, or the tool effect: write"
-	}
-	c.Journal.Add(record)
-	c.logger().Warn("a request was refused", "method", record.Method, "url", record.URL, "reason", record.Message, "to_allow", record.Detail)
+	return c.reply(data, err)
 }
 
-func (c *Call) recordable(url string) string {
-	if parts := strings.SplitN(url, "/", 4); c.Discreet && len(parts) == 4 {
-		url = strings.Join(parts[:3], "/")
+func (c *Call) reply(data []byte, err error) (sandbox.Reply, error) {
+	failure, err := c.judge(err)
+	return sandbox.Reply{Data: c.Secrets.Scrub(data), Failure: failure}, err
+}
+
+func (c *Call) allowance() *grant.Allowance {
+	if c.written == nil {
+		c.written = &grant.Allowance{Limit: int64(c.Limits.Written)}
 	}
-	return c.Secrets.ScrubText(url)
+	return c.written
+}
+
+// Close closes the files that the guest left open.
+func (c *Call) Close() {
+	if c.files != nil {
+		c.files.Close()
+	}
 }
 
 // Log implements sandbox.Effects.
 func (c *Call) Log(level slog.Level, text string) {
 	for line := range strings.Lines(c.Secrets.ScrubText(text)) {
 		if c.lines++; c.lines > maxLogLines {
+			if c.lines == maxLogLines+1 {
+				c.logger().Warn("the plugin's log is cut", "lines", maxLogLines)
+			}
 			return
 		}
 		c.logger().Log(context.Background(), level, "the plugin says", "text", strings.TrimSpace(line))

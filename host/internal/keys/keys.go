@@ -35,11 +35,16 @@ func Create(path string) error {
 	}
 	root := make([]byte, size)
 	_, _ = rand.Read(root)
+	return Save(path, hex.EncodeToString(root))
+}
+
+// Save writes a key as a line of text, whole and durably, for the host's account alone.
+func Save(path, key string) error {
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(file, "%x\n", root)
+	_, err = fmt.Fprintln(file, key)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}

@@ -31,8 +31,9 @@ type Record struct {
 	Time          time.Time `json:"time"`
 	Stage         Stage     `json:"stage"`
 
-	// Action is what a person or the operator did, such as accept or token.create.
+	// Action is what was done, such as accept, token.create or file.read, and Target to what.
 	Action string   `json:"action,omitzero"`
+	Target string   `json:"target,omitzero"`
 	User   string   `json:"user,omitzero"`
 	Agent  string   `json:"agent,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`
@@ -67,7 +68,9 @@ type Record struct {
 	Start time.Time `json:"start,omitzero"`
 	End   time.Time `json:"end,omitzero"`
 	// Answers has the HTTP status of each request that was allowed, or 0 for none.
-	Answers      []int  `json:"answers,omitempty"`
+	Answers []int `json:"answers,omitempty"`
+	// Undone counts off, from 1, the allowed effects that are known not to have taken place.
+	Undone       []int  `json:"undone,omitempty"`
 	OutputDigest string `json:"output_digest,omitzero"`
 	// ReplayOf is the correlation id of the earlier write that answered this one.
 	ReplayOf string `json:"replay_of,omitzero"`

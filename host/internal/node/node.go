@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect/query"
+	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -50,10 +53,11 @@ type Node struct {
 	Holder  capabilities.Holder
 	Command func(words string) string
 
-	facts      func(context.Context, []types.EntityUID) ([]types.Entity, error)
-	lifetime   context.Context
-	stop       context.CancelFunc
-	background sync.WaitGroup
+	unavailable []error
+	facts       func(context.Context, []types.EntityUID) ([]types.Entity, error)
+	lifetime    context.Context
+	stop        context.CancelFunc
+	background  sync.WaitGroup
 }
 
 // Open loads the workspace in dir and opens its state. It compiles nothing.
@@ -65,31 +69,41 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	if n.Command == nil {
 		n.Command = func(words string) string { return "toolgate " + words }
 	}
-	if n.Workspace, err = workspace.Load(dir, o.Secrets != nil); err != nil {
+	if n.Workspace, err = workspace.Load(dir); err != nil {
 		return nil, err
 	}
 	if n.State, err = OpenState(dir, o); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(n.openCapabilities(), n.openSandbox(dir)); err != nil {
+	n.openServices(dir, o)
+	n.unavailable = n.Secrets.Learn(ctx, n.Workspace.Secrets())
+	if err := errors.Join(n.Workspace.CheckConfig(n.Secrets), n.openCapabilities()); err != nil {
 		return nil, errors.Join(err, n.Store.Close())
 	}
-	n.Log, n.Digest = cmp.Or(o.Log, slog.Default()), n.Keys.Digest
-	n.Secrets = secret.New(dir, n.Workspace.Settings.Secrets, o.Secrets)
-	n.Egress = egress.NewClient(egress.SystemNetwork, n.Secrets, n.Inbox)
-
+	if err := n.openSandbox(dir); err != nil {
+		return nil, errors.Join(err, n.Store.Close())
+	}
 	for _, warning := range n.Workspace.Warnings {
 		n.Log.Warn(warning.Error())
-	}
-	// Reading a secret once is what lets the host recognise it in a proposal.
-	for _, name := range n.Workspace.Secrets() {
-		if _, err := n.Secrets.Get(ctx, name); err != nil {
-			n.Log.Warn(err.Error())
-		}
 	}
 	n.lifetime, n.stop = context.WithCancel(context.WithoutCancel(ctx))
 	n.background.Go(n.sweep)
 	return n, nil
+}
+
+func (n *Node) openServices(dir string, o Options) {
+	n.Log, n.Digest = cmp.Or(o.Log, slog.Default()), n.Keys.Digest
+	n.Secrets = secret.New(secret.Sources{Dir: dir, Declared: n.Workspace.Settings.Secrets, Provider: o.Secrets, Stored: n.Stored, Now: n.Store.Now})
+	n.Egress = egress.NewClient(egress.SystemNetwork, n.Workspace.Exit, n.Secrets, n.Inbox)
+	n.Secrets.Transport = n.Egress
+	n.Guard, n.Pools, n.Kept = n.Workspace.Guard, &query.Pools{Secrets: n.Secrets}, state.Store{Store: n.Store, Keys: n.Keys}
+}
+
+// WarnOfSecrets logs the secrets that were unavailable at the start. A single call has no need to.
+func (n *Node) WarnOfSecrets() {
+	for _, err := range n.unavailable {
+		n.Log.Warn(err.Error())
+	}
 }
 
 func (n *Node) openCapabilities() (err error) {
@@ -108,9 +122,9 @@ func (n *Node) openCapabilities() (err error) {
 }
 
 func (n *Node) openSandbox(dir string) error {
-	cache, err := StatePath(dir, CacheDir)
+	cache, err := StatePath(dir, workspace.CacheDir)
 	if err == nil {
-		n.Sandbox, err = sandbox.New(cache)
+		n.Sandbox, err = sandbox.New(cache, n.Workspace.Memory())
 	}
 	return err
 }
@@ -154,6 +168,8 @@ func (n *Node) sweep() {
 			return
 		case <-time.After(sweepEvery):
 		}
+		// A secret that was set or rotated meanwhile must be recognised too. A provider is asked only when one is needed.
+		n.Secrets.Learn(n.lifetime, slices.DeleteFunc(n.Workspace.Secrets(), func(name string) bool { return n.Secrets.Declared[name].File == "" }))
 	}
 }
 
@@ -162,5 +178,5 @@ func (n *Node) Close() error {
 	n.stop()
 	n.background.Wait()
 	n.Egress.Close()
-	return errors.Join(n.Sandbox.Close(), n.Store.Close())
+	return errors.Join(n.Sandbox.Close(), n.Pools.Close(), n.Store.Close())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/keys"
+	"github.com/toolgate/toolgate/host/internal/secret"
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
@@ -22,6 +23,8 @@ type State struct {
 	Store *store.Store
 	Keys  *keys.Keys
 	Inbox egress.Inbox
+	// Stored is the encrypted store of secrets.
+	Stored *secret.Stored
 }
 
 // StatePath returns the path of something in a workspace's state folder, which it creates.
@@ -40,16 +43,13 @@ func StatePath(dir, name string) (string, error) {
 	return filepath.Join(state, name), os.Chmod(state, 0o700) //nolint:gosec // It is a folder.
 }
 
-// CacheDir is where compiled modules are kept, in the state folder.
-const CacheDir = "cache"
-
 // OpenState opens the state of the workspace in dir, and makes it on first use.
 func OpenState(dir string, o Options) (*State, error) {
 	dir, err := workspace.Find(dir)
 	if err != nil {
 		return nil, err
 	}
-	database, err := StatePath(dir, "toolgate.db")
+	database, err := StatePath(dir, workspace.DatabaseFile)
 	if err != nil {
 		return nil, err
 	}
@@ -63,22 +63,22 @@ func OpenState(dir string, o Options) (*State, error) {
 	defer lock.Close()
 	// A new key for an old database would make its held writes unrecognisable.
 	if _, err := os.Stat(database); errors.Is(err, fs.ErrNotExist) {
-		if err := keys.Create(beside("root.key")); err != nil {
+		if err := keys.Create(beside(workspace.RootKeyFile)); err != nil {
 			return nil, err
 		}
 	}
 	s := &State{Inbox: egress.Inbox(beside("inbox.jsonl"))}
-	if s.Keys, err = keys.Open(beside("root.key")); err != nil {
+	if s.Keys, err = keys.Open(beside(workspace.RootKeyFile)); err != nil {
 		return nil, err
-	}
-	if s.Store = o.Store; s.Store != nil {
-		return s, nil
 	}
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	if s.Store, err = store.OpenSQLite(database, o.Now); err != nil {
-		return nil, fmt.Errorf("open %s: %w", database, err)
+	if s.Store = o.Store; s.Store == nil {
+		if s.Store, err = store.OpenSQLite(database, o.Now); err != nil {
+			return nil, fmt.Errorf("open %s: %w", database, err)
+		}
 	}
+	s.Stored = &secret.Stored{Store: s.Store, KeyFile: workspace.SecretsKeyFile(dir)}
 	return s, nil
 }

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"log/slog"
 
@@ -47,14 +45,12 @@ var extismFunctions = []hostFunction{
 	{"config_get", "I:I", func(in *instance, s []uint64) {
 		s[0] = in.share([]byte(in.program.Config[string(in.kernel.block(s[0]))]))
 	}},
-	{"var_get", "I:I", func(in *instance, s []uint64) {
-		s[0] = in.share([]byte(in.variables.values[string(in.consume(s[0]))]))
-	}},
+	{"var_get", "I:I", func(in *instance, s []uint64) { s[0] = in.share([]byte(in.variables.values[in.takeName(s[0])])) }},
 	{"var_set", "II:", func(in *instance, s []uint64) {
-		value, name := in.consume(s[1]), in.consume(s[0])
-		if err := in.variables.set(string(name), string(value), in.room()); err != nil {
-			panic(err)
+		if !in.variables.set(in.takeName(s[0]), in.kernel.block(s[1])) {
+			in.stop(errorf(OverLimit, "the plugin's variables are over %d bytes", maxVariables))
 		}
+		in.kernel.free(s[1])
 	}},
 
 	{"http_request", "II:I", (*instance).httpRequest},
@@ -79,15 +75,9 @@ func (in *instance) shared(address, length uint64) []byte {
 
 func (in *instance) share(content []byte) uint64 { return must(in.kernel.store(content, in.room())) }
 
-// consume returns a copy of a block that the guest hands over, and frees it.
-func (in *instance) consume(handle uint64) []byte {
-	defer in.kernel.free(handle)
-	return bytes.Clone(in.kernel.block(handle))
-}
-
 func logAt(level slog.Level) func(*instance, []uint64) {
 	return func(in *instance, s []uint64) {
-		if text := in.withinLogLimit(in.kernel.block(s[0])); len(text) > 0 && in.effects != nil {
+		if text := in.keptOfLog(in.kernel.block(s[0])); len(text) > 0 {
 			in.effects.Log(level, string(text))
 		}
 		in.kernel.free(s[0])
@@ -95,23 +85,19 @@ func logAt(level slog.Level) func(*instance, []uint64) {
 }
 
 func (in *instance) httpRequest(s []uint64) {
-	if in.effects == nil {
-		panic(errors.New("it made an HTTP request while starting, when it has no authority"))
-	}
-	head := in.consume(s[0])
+	head := in.kernel.block(s[0])
 	if len(head) > maxRequestHead {
 		in.stop(errorf(OverLimit, "a request's URL and headers are over %d bytes", maxRequestHead))
 	}
-	request := Request{Body: in.consume(s[1])}
+	request := Request{Body: in.kernel.block(s[1])}
 	if err := json.Unmarshal(head, &request); err != nil {
 		panic(fmt.Errorf("its HTTP request is malformed: %w", err))
 	}
 	response, err := in.effects.HTTP(in.ctx, request)
-	if err != nil {
-		in.stop(err)
-	}
-	in.stopIfDue()
-	if response.Failure != "" {
+	in.resume(err)
+	in.kernel.free(s[1])
+	in.kernel.free(s[0])
+	if in.failure = response.Failure; response.Failure != "" {
 		response = Response{Headers: map[string]string{failureHeader: response.Failure}}
 	}
 	s[0] = in.share(response.Body)

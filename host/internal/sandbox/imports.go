@@ -22,6 +22,7 @@ func offerImports(ctx context.Context, runtime wazero.Runtime) error {
 	for name, functions := range map[string][]hostFunction{
 		rewrite.MeterModule:      {{rewrite.MeterFunction, ":i", (*instance).refuel}},
 		"extism:host/env":        extismFunctions,
+		"toolgate:host/v1":       toolgateFunctions,
 		"wasi_snapshot_preview1": wasiFunctions,
 	} {
 		builder := runtime.NewHostModuleBuilder(name)

@@ -105,7 +105,7 @@ func (in *instance) close() { _ = in.module.Close(in.self) }
 // command's main function, and is never run.
 func (in *instance) start() error {
 	// A timeout that suits a quick tool may be too short for its runtime to start.
-	defer in.begin(in.program.sandbox.lifetime, max(in.program.Limits.Timeout, time.Second), nil)()
+	defer in.begin(in.program.sandbox.lifetime, max(in.program.Limits.Timeout, time.Second), Inert{})()
 	initialize := "_initialize"
 	if in.export(initialize) == nil && in.export("hs_init") == nil {
 		initialize = "__wasm_call_ctors"

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"time"
 )
 
@@ -14,6 +12,8 @@ type Plugin struct {
 	// Digest is the module's, as a capability has it.
 	Digest string
 	Config map[string]string
+	// Mounts are the paths at which a call may be shown folders. Guests read them once, as they start.
+	Mounts []string
 	Limits Limits
 	// Snapshot restores the module even if that replays its random stream.
 	Snapshot bool
@@ -25,40 +25,20 @@ type Limits struct {
 	// Memory covers linear memory, Extism blocks and variables together.
 	Memory int
 	Output int
+	// Log covers what the guest logs and prints.
+	Log int
+	// Compile bounds the cost of compiling the module, in millions of the rewrite's units.
+	Compile int
 }
+
+// DefaultLimits suit most plugins.
+var DefaultLimits = Limits{Timeout: 10 * time.Second, Memory: 128 << 20, Output: 4 << 20, Log: 1 << 20, Compile: 50}
 
 // A Job is one call of an export.
 type Job struct {
 	Plugin Plugin
 	Export string
 	Input  []byte
-}
-
-// Effects is everything outside that a job can reach.
-type Effects interface {
-	// Module returns the plugin's bytes. It is asked only when they must be compiled.
-	Module() ([]byte, error)
-	// HTTP performs a request. An error stops the guest, and Run returns it.
-	HTTP(context.Context, Request) (Response, error)
-	// Log receives what the guest logs or prints.
-	Log(slog.Level, string)
-}
-
-// A Request is an HTTP request as the guest wrote it.
-type Request struct {
-	Method  string            `json:"method"`
-	URL     string            `json:"url"`
-	Headers map[string]string `json:"headers"`
-	Body    []byte            `json:"-"`
-}
-
-// A Response is what the guest gets back.
-type Response struct {
-	Status  int
-	Headers map[string]string
-	Body    []byte
-	// Failure says why there is no answer, for the guest to handle.
-	Failure string
 }
 
 // Kind says how a job went wrong.

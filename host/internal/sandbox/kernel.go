@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 )
 
@@ -98,33 +97,3 @@ func (k *kernel) setInput(input []byte, room int) (err error) {
 }
 
 func (k *kernel) output() ([]byte, error) { return span(k.space, k.outputAt, k.outputLength) }
-
-// variables are Extism's vars. Here they last for one call.
-type variables struct {
-	values map[string]string
-	size   int
-}
-
-func (v variables) clone() variables { return variables{maps.Clone(v.values), v.size} }
-
-// set stores a value. An empty one removes the variable.
-func (v *variables) set(name, value string, room int) error {
-	const entryCost = 64
-	if old, ok := v.values[name]; ok {
-		v.size -= entryCost + len(name) + len(old)
-		delete(v.values, name)
-	}
-	if value == "" {
-		return nil
-	}
-	cost := entryCost + len(name) + len(value)
-	if cost > room {
-		return errNoRoom
-	}
-	if v.values == nil {
-		v.values = map[string]string{}
-	}
-	v.values[name] = value
-	v.size += cost
-	return nil
-}

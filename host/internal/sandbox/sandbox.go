@@ -13,6 +13,9 @@ import (
 	"github.com/tetratelabs/wazero"
 )
 
+// DefaultBudget is the memory of all plugins together.
+const DefaultBudget = 2 << 30
+
 // retryAfter keeps a broken module from being compiled again for every call.
 const retryAfter = 5 * time.Second
 
@@ -39,7 +42,7 @@ type programKey struct{ name, digest string }
 
 // New returns a Sandbox that keeps compiled code in cacheDir. That is native
 // code, so only the host's own account may be able to write there.
-func New(cacheDir string) (*Sandbox, error) {
+func New(cacheDir string, budget int) (*Sandbox, error) {
 	cache, err := wazero.NewCompilationCacheWithDir(cacheDir)
 	if err != nil {
 		return nil, fmt.Errorf("open the compile cache: %w", err)
@@ -49,7 +52,7 @@ func New(cacheDir string) (*Sandbox, error) {
 
 // NewInterpreter returns a Sandbox that compiles nothing, and so is the
 // quicker way to run a little of a module once.
-func NewInterpreter() (*Sandbox, error) {
+func NewInterpreter(budget int) (*Sandbox, error) {
 	return open(wazero.NewRuntimeConfigInterpreter(), wazero.NewCompilationCache(), "")
 }
 

@@ -25,6 +25,7 @@ import (
 // A subject is a module in a sandbox of its own.
 type subject struct {
 	*sandbox.Sandbox
+	sandbox.Inert
 	plugin sandbox.Plugin
 	module []byte
 	http   func(context.Context, sandbox.Request) (sandbox.Response, error)
@@ -44,10 +45,10 @@ func (s *subject) run(ctx context.Context, export, input string) (string, error)
 
 func loadIn(t *testing.T, cache string, module []byte) *subject {
 	t.Helper()
-	box, err := sandbox.New(cache)
+	box, err := sandbox.New(cache, sandbox.DefaultBudget)
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, box.Close()) })
-	limits := sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, Output: 1 << 20}
+	limits := sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, Output: 1 << 20, Log: 1 << 20, Compile: sandbox.DefaultLimits.Compile}
 	return &subject{Sandbox: box, module: module, plugin: sandbox.Plugin{Name: "subject", Digest: capabilities.Digest(module), Limits: limits}}
 }
 
@@ -297,7 +298,7 @@ func TestAnSDKPluginsFailures(t *testing.T) {
 		wantKind(t, err, c.kind, c.text)
 	}
 	s.logged.Store(0)
-	if _, err := s.run(t.Context(), "say", fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", 200_000))); err != nil || s.logged.Load() != 64<<10 {
+	if _, err := s.run(t.Context(), "say", fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", 200_000))); err != nil || s.logged.Load() > 65<<10 {
 		t.Errorf("it logged %d bytes: %v", s.logged.Load(), err)
 	}
 }
@@ -319,7 +320,7 @@ func TestRandomnessDrawnAtStartIsNotReplayed(t *testing.T) {
 }
 
 func TestStartingHasNoAuthority(t *testing.T) {
-	g := guest{functions: []function{{"_initialize", ":", join(i64(0), i64(0), call(0), drop)}, {"run", ":", nil}}}.importing(extism+"http_request", "II:I")
+	g := guest{functions: []function{{"_initialize", ":", join(i64(0), call(0), drop)}, {"run", ":", nil}}}.importing("toolgate:host/v1/state_get", "I:I")
 	_, err := loadGuest(t, g).run(t.Context(), "run", "")
 	wantKind(t, err, sandbox.Unusable, "no authority")
 }

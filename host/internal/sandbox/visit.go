@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -15,14 +16,14 @@ const (
 	stepsPerRefuel = 1 << 16
 	maxReferences  = 1 << 16
 	maxStack       = 16 << 20
-	maxLogBytes    = 64 << 10
+	// maxKeptLog is how much of what a call logs reaches the operator.
+	maxKeptLog = 64 << 10
 )
 
 // A visit is the host's side of one call. All of it is dropped when the call ends.
 type visit struct {
 	ctx     context.Context
 	timeout time.Duration
-	// effects is nil while the module starts.
 	effects Effects
 	// stopped is why the host ended the guest.
 	stopped error
@@ -33,8 +34,11 @@ type visit struct {
 	kernel    kernel
 	variables variables
 	response  Response
-	printed   []byte
-	logged    int
+	// failure says why the last effect was refused, or failed.
+	failure     string
+	descriptors map[uint32]*descriptor
+	printed     []byte
+	logged      int
 }
 
 // begin starts the clock on a visit, and returns the function that ends it.
@@ -43,8 +47,11 @@ func (in *instance) begin(ctx context.Context, timeout time.Duration, effects Ef
 	in.ctx, in.timeout, in.effects = ctx, timeout, effects
 	return func() {
 		cancel()
-		if effects != nil && len(in.printed) > 0 {
+		if len(in.printed) > 0 {
 			effects.Log(slog.LevelInfo, string(in.printed))
+		}
+		if in.logged > maxKeptLog {
+			effects.Log(slog.LevelWarn, fmt.Sprintf("(its log is cut at %d bytes)", maxKeptLog))
 		}
 		// Variables set while starting belong to the snapshot, which resets them.
 		in.visit = visit{kernel: in.kernel.emptied(), variables: in.variables}
@@ -55,6 +62,14 @@ func (in *instance) begin(ctx context.Context, timeout time.Duration, effects Ef
 func (in *instance) stop(cause error) {
 	in.stopped = cause
 	panic(cause)
+}
+
+// resume lets the guest go on after an effect, unless that or the deadline says otherwise.
+func (in *instance) resume(err error) {
+	if err != nil {
+		in.stop(err)
+	}
+	in.stopIfDue()
 }
 
 func (in *instance) stopIfDue() {
@@ -91,11 +106,13 @@ func (in *instance) room() int {
 	return in.program.Limits.Memory - len(in.memory.bytes()) - in.kernel.size() - in.variables.size
 }
 
-// withinLogLimit returns as much of text as this call may still log or print.
-func (in *instance) withinLogLimit(text []byte) []byte {
-	text = text[:min(len(text), maxLogBytes-in.logged)]
-	in.logged += len(text)
-	return text
+// keptOfLog counts text against the call's limit, and returns as much as the operator is shown.
+func (in *instance) keptOfLog(text []byte) []byte {
+	kept := text[:min(len(text), max(maxKeptLog-in.logged, 0))]
+	if in.logged += len(text); in.logged > in.program.Limits.Log {
+		in.stop(errorf(OverLimit, "the plugin logged more than %d bytes (limits.log)", in.program.Limits.Log))
+	}
+	return kept
 }
 
 // allocation is an instance as wazero's allocator sees it.

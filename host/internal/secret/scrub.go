@@ -111,6 +111,19 @@ func (s *Secrets) ScrubText(text string) string { return string(s.Scrub([]byte(t
 // In reports whether text holds a known secret.
 func (s *Secrets) In(text []byte) bool { return len(s.find(text)) > 0 }
 
+// Touches reports whether a secret in text has a byte between from and to, or lies across that place.
+func (s *Secrets) Touches(text []byte, from, to int) bool {
+	return slices.ContainsFunc(s.find(text), func(match []int) bool { return match[0] < to && match[1] > from })
+}
+
+// Longest is the most bytes that a secret takes, in base64 and with every sign escaped.
+func (s *Secrets) Longest() (longest int) {
+	for _, p := range *s.known.Load() {
+		longest = max(longest, len(`\u0000`)*base64.StdEncoding.EncodedLen(len(p.value)))
+	}
+	return longest
+}
+
 func (s *Secrets) find(text []byte) (found [][]int) {
 	for _, p := range *s.known.Load() {
 		for _, f := range p.forms {

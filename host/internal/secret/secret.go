@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,51 +26,75 @@ type Provider func(ctx context.Context, name string) (string, error)
 
 // An UnavailableError is a secret that could not be read.
 type UnavailableError struct {
-	Name  string
-	cause error
+	Name, cause string
 }
 
 func (e *UnavailableError) Error() string {
 	return fmt.Sprintf("secret %s is unavailable: %v", e.Name, e.cause)
 }
 
+// Sources is where a workspace's secrets come from.
+type Sources struct {
+	Dir      string
+	Declared map[string]config.Secret
+	// Provider, if there is one, takes the place of Stored.
+	Provider Provider
+	Stored   *Stored
+	// Transport and Now are for access tokens.
+	Transport http.RoundTripper
+	Now       func() time.Time
+}
+
 // Secrets reads each secret anew when it is used, so a rotated one is picked
 // up, and remembers the values that it has seen, to scrub them.
 type Secrets struct {
-	dir      string
-	sources  map[string]config.Secret
-	provider Provider
+	Sources
+	tokens map[string]*token
 
 	mu    sync.Mutex
 	known atomic.Pointer[[]*pattern]
 }
 
-// New returns the secrets of a workspace. provider may be nil.
-func New(dir string, sources map[string]config.Secret, provider Provider) *Secrets {
-	s := &Secrets{dir: dir, sources: sources, provider: provider}
+// New returns the secrets of a workspace.
+func New(sources Sources) *Secrets {
+	s := &Secrets{Sources: sources, tokens: map[string]*token{}}
+	for name, source := range sources.Declared {
+		if source.OAuth != nil {
+			s.tokens[name] = &token{source: source.OAuth}
+		}
+	}
 	s.known.Store(&[]*pattern{})
 	return s
 }
 
+// Placeholder is what a plugin's config has in place of a secret.
+func Placeholder(name string) string { return "toolgate-placeholder-" + name }
+
 // Get returns a secret's value, less the space around it, or an *UnavailableError.
 func (s *Secrets) Get(ctx context.Context, name string) (string, error) {
 	value, err := s.read(ctx, name)
-	value = strings.TrimSpace(value)
-	switch {
-	case err != nil:
-	case value == "":
-		err = errors.New("it is empty")
-	case len(value) > maxBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
-		err = fmt.Errorf("it is not one line of text of up to %d bytes", maxBytes)
-	default:
-		s.remember(name, value)
-		return value, nil
+	if err == nil {
+		value, err = tidy(value)
 	}
-	return "", &UnavailableError{name, err}
+	if err != nil {
+		return "", &UnavailableError{name, s.ScrubText(err.Error())}
+	}
+	s.remember(name, value)
+	return value, nil
+}
+
+func tidy(value string) (string, error) {
+	switch value = strings.TrimSpace(value); {
+	case value == "":
+		return "", errors.New("it is empty")
+	case len(value) > maxBytes || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		return "", fmt.Errorf("it is not one line of text of up to %d bytes", maxBytes)
+	}
+	return value, nil
 }
 
 func (s *Secrets) read(ctx context.Context, name string) (string, error) {
-	switch source := s.sources[name]; {
+	switch source := s.Declared[name]; {
 	case source.Env != "":
 		value, ok := os.LookupEnv(source.Env)
 		if !ok {
@@ -76,12 +102,34 @@ func (s *Secrets) read(ctx context.Context, name string) (string, error) {
 		}
 		return value, nil
 	case source.File != "":
-		content, err := config.ReadText(s.dir, source.File, maxBytes)
+		content, err := config.ReadText(s.Dir, source.File, maxBytes)
 		return string(content), err
-	case s.provider != nil:
-		return s.provider(ctx, name)
+	case source.OAuth != nil:
+		return s.accessToken(ctx, s.tokens[name])
+	case s.Provider != nil:
+		return s.Provider(ctx, name)
 	}
-	return "", errors.New("it has no source")
+	return s.Stored.Get(name)
+}
+
+// Learn reads secrets, and all that are stored, so that they are recognised before
+// their first use. It asks for no access token, and returns an error for each name that is unavailable.
+func (s *Secrets) Learn(ctx context.Context, names []string) (unavailable []error) {
+	entries, _ := s.Stored.List() // A secret that is needed reports the store's failure.
+	for _, entry := range entries {
+		if value, err := s.Stored.Get(entry.Name); err == nil {
+			s.remember(entry.Name, value)
+		}
+	}
+	for _, name := range names {
+		if s.tokens[name] != nil {
+			continue
+		}
+		if _, err := s.Get(ctx, name); err != nil {
+			unavailable = append(unavailable, err)
+		}
+	}
+	return unavailable
 }
 
 func (s *Secrets) remember(name, value string) {

@@ -16,7 +16,7 @@ import (
 )
 
 func knowing(t *testing.T, values ...string) (*secret.Secrets, bool) {
-	s := secret.New("", nil, func(_ context.Context, name string) (string, error) { return name, nil })
+	s := secret.New(secret.Sources{Provider: func(_ context.Context, name string) (string, error) { return name, nil }})
 	for _, value := range values {
 		if got, err := s.Get(t.Context(), value); err != nil || got != value {
 			return nil, false
@@ -26,7 +26,7 @@ func knowing(t *testing.T, values ...string) (*secret.Secrets, bool) {
 }
 
 func TestEnvironment(t *testing.T) {
-	s := secret.New("", map[string]config.Secret{"a": {Env: "TOOLGATE_TEST_A"}}, nil)
+	s := secret.New(secret.Sources{Declared: map[string]config.Secret{"a": {Env: "TOOLGATE_TEST_A"}}})
 	_, err := s.Get(t.Context(), "a")
 	if _, ok := errors.AsType[*secret.UnavailableError](err); !ok || !strings.Contains(err.Error(), "TOOLGATE_TEST_A is not set") {
 		t.Errorf("got %v", err)

@@ -38,7 +38,7 @@ var (
 // OpenSQLite opens the database at an absolute path. Processes that may create
 // it at the same moment must hold a lock around the call.
 func OpenSQLite(path string, now func() time.Time) (*Store, error) {
-	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: url.Values{"_pragma": {
+	db, err := sql.Open("sqlite", SQLiteURL(path, url.Values{"_pragma": {
 		"busy_timeout(3000)",
 		"journal_mode(WAL)",
 		// With less than these, a power cut could undo a commit.
@@ -46,8 +46,7 @@ func OpenSQLite(path string, now func() time.Time) (*Store, error) {
 		"fullfsync(ON)",
 		"temp_store(MEMORY)",
 		"journal_size_limit(67108864)",
-	}}.Encode()}
-	db, err := sql.Open("sqlite", name.String())
+	}}))
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +54,11 @@ func OpenSQLite(path string, now func() time.Time) (*Store, error) {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	return New(db, SQLite, now)
+}
+
+// SQLiteURL names the database at an absolute path, for the driver.
+func SQLiteURL(path string, options url.Values) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: options.Encode()}).String()
 }
 
 // A migration's version is its place in the order of names.

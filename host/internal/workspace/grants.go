@@ -80,12 +80,8 @@ func (t *Tool) Grants(arguments *registry.Arguments, user string, resources []ty
 	}
 	var grants capabilities.Grants
 	for _, rule := range t.rules {
-		grant, err := rule.Grant(values)
-		if err != nil {
+		if err := rule.Grant(values, &grants); err != nil {
 			return grants, err
-		}
-		if grant != nil {
-			grants.HTTP = append(grants.HTTP, *grant)
 		}
 	}
 	return grants, nil

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,22 +8,18 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
-	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/effect/query"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
-// DefaultLimits apply to a plugin whose settings give none.
-var DefaultLimits = sandbox.Limits{Timeout: 10 * time.Second, Memory: 128 << 20, Output: 4 << 20}
-
-const (
-	defaultMaxBody = 8 << 20
-	maxModuleBytes = 64 << 20
-)
+const maxModuleBytes = 64 << 20
 
 // A Plugin is a manifest with the operator's settings. Its module is read only
 // when it is needed, so that listing tools waits for nothing.
@@ -32,8 +27,9 @@ type Plugin struct {
 	Name string
 	// Needs is what its author asks for. It grants nothing.
 	Needs config.Needs
-	// MaxBody bounds the body of each of its requests and responses.
-	MaxBody int
+	// Limits bound its effects, and Databases are what its SQL grants name.
+	Limits    effect.Limits
+	Databases map[string]*query.Database
 
 	// runnable gets its digest when the module is first read.
 	mu       sync.Mutex
@@ -42,32 +38,35 @@ type Plugin struct {
 	dir, file string
 	// found is the module as it was at load, or nil.
 	found fs.FileInfo
-	rules []*egress.Rule
+	rules []grant.Rule
 	tools []*Tool
 }
 
 // A Tool is a registered tool with its plugin and its grants.
 type Tool struct {
 	*registry.Tool
-	From  *Plugin
-	rules []*egress.Rule
+	From *Plugin
+	// Reach is the most that its grants let it do.
+	Reach grant.Reach
+	rules []grant.Rule
 }
 
 func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[string]*registry.Tool, report *config.Report) {
 	settings := w.Settings.Plugins[manifest.Name]
 	p := &Plugin{
-		Name:    manifest.Name,
-		Needs:   manifest.Needs,
-		MaxBody: cmp.Or(int(settings.Limits.Response), defaultMaxBody),
-		dir:     dir,
-		file:    config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
+		Name:  manifest.Name,
+		Needs: manifest.Needs,
+		dir:   dir,
+		file:  config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
 	}
 	w.Plugins = append(w.Plugins, p)
-	p.runnable = sandbox.Plugin{Name: p.Name, Config: settings.Config, Snapshot: settings.Snapshot, Limits: sandbox.Limits{
-		Timeout: cmp.Or(time.Duration(settings.Limits.Timeout), DefaultLimits.Timeout),
-		Memory:  cmp.Or(int(settings.Limits.Memory), DefaultLimits.Memory),
-		Output:  cmp.Or(int(settings.Limits.Output), DefaultLimits.Output),
-	}}
+	p.runnable = sandbox.Plugin{Name: p.Name, Config: map[string]string{}, Snapshot: settings.Snapshot}
+	for key, value := range settings.Config {
+		if p.runnable.Config[key] = value.Text; value.Secret != "" {
+			p.runnable.Config[key] = secret.Placeholder(value.Secret)
+		}
+	}
+	p.runnable.Limits, p.Limits = w.limitsOf(settings, report)
 	var err error
 	if p.found, err = os.Stat(config.Path(dir, p.file)); err != nil {
 		report.Warnings = append(report.Warnings, p.missing())
@@ -76,14 +75,7 @@ func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[s
 	own := maps.Clone(tools)
 	maps.DeleteFunc(own, func(_ string, tool *registry.Tool) bool { return tool.Plugin != p.Name })
 	names := slices.Sorted(maps.Keys(own))
-	for _, source := range settings.HTTP {
-		p.rules = append(p.rules, egress.NewRule(dir, source, report))
-		for i, name := range source.Tools {
-			if own[name] == nil {
-				report.Errorf(source.Place.At("tools").Item(i), "plugin %s has no tool %q%s", p.Name, name, config.Choices(name, names))
-			}
-		}
-	}
+	p.addRules(settings, names, report)
 	for _, name := range names {
 		if !own[name].Withheld {
 			w.Tools[name] = p.addTool(own[name])
@@ -95,9 +87,10 @@ func (p *Plugin) addTool(registered *registry.Tool) *Tool {
 	tool := &Tool{Tool: registered, From: p}
 	for _, rule := range p.rules {
 		if narrowed := rule.For(registered); narrowed != nil {
-			tool.rules, tool.Egress = append(tool.rules, narrowed), true
+			tool.rules, tool.Reach = append(tool.rules, narrowed), max(tool.Reach, narrowed.Reach())
 		}
 	}
+	tool.Egress = tool.Reach == grant.LetsOut
 	p.tools = append(p.tools, tool)
 	return tool
 }

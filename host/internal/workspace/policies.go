@@ -17,14 +17,16 @@ const (
 	maxFolderDepth = 8
 )
 
-func readPolicies(dir string, report *config.Report) (source policy.Source) {
-	readPolicyFolder(dir, PoliciesDir, &source, report)
-	return source
+// readPolicies also returns the name of every file and folder that it came to.
+func readPolicies(dir string, report *config.Report) (source policy.Source, seen []string) {
+	seen = readPolicyFolder(dir, PoliciesDir, &source, report)
+	return source, seen
 }
 
 // readPolicyFolder follows links and enters subfolders: a forbid that is
 // passed over in silence is a hole.
-func readPolicyFolder(dir, folder string, source *policy.Source, report *config.Report) {
+func readPolicyFolder(dir, folder string, source *policy.Source, report *config.Report) []string {
+	seen := []string{folder}
 	entries, err := os.ReadDir(config.Path(dir, folder))
 	if !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
@@ -35,6 +37,7 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		read := func(into *[]policy.File, limit int) {
 			content, err := config.ReadText(dir, name, limit)
 			report.Add(err)
+			seen = append(seen, name)
 			*into = append(*into, policy.File{Name: name, Content: content})
 		}
 		info, err := os.Stat(config.Path(dir, name))
@@ -46,7 +49,7 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		case info.IsDir() && strings.Count(name, "/") > maxFolderDepth:
 			report.Errorf(at, "folders are nested more than %d deep here; is there a loop of links?", maxFolderDepth)
 		case info.IsDir():
-			readPolicyFolder(dir, name, source, report)
+			seen = append(seen, readPolicyFolder(dir, name, source, report)...)
 		case path.Ext(lower) == ".cedar":
 			read(&source.Policies, maxPolicyBytes)
 		case path.Ext(lower) == ".cedarschema":
@@ -59,4 +62,5 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 			report.Warnf(at, "this file is not read; policies end in .cedar, and facts are in entities.json")
 		}
 	}
+	return seen
 }

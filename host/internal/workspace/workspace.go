@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect/files"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
@@ -23,12 +25,23 @@ const (
 	StateDir    = ".toolgate"
 )
 
+// What is in StateDir.
+const (
+	DatabaseFile = "toolgate.db"
+	RootKeyFile  = "root.key"
+	// CacheDir keeps compiled modules.
+	CacheDir = "cache"
+)
+
 // A Workspace is everything that decides and runs a call.
 type Workspace struct {
 	Settings *config.Settings
 	Plugins  []*Plugin
 	Tools    map[string]*Tool
 	Policy   *policy.Set
+	Exit     egress.Exit
+	// Guard is nil if nothing is mounted.
+	Guard *files.Guard
 	// Warnings are faults that are safe to run with.
 	Warnings []error
 }
@@ -47,13 +60,12 @@ func Find(dir string) (string, error) {
 	return "", fmt.Errorf(`%s is not a workspace; name one with --dir, or make one with "toolgate init"`, dir)
 }
 
-// Load reads the workspace in dir. The error lists every fault found, each with
-// its place. providedSecrets says that secrets with no source come from elsewhere.
-func Load(dir string, providedSecrets bool) (*Workspace, error) {
+// Load reads the workspace in dir. The error lists every fault found, each with its place.
+func Load(dir string) (*Workspace, error) {
 	report := &config.Report{}
 	w := &Workspace{Settings: config.ReadSettings(dir, report), Tools: map[string]*Tool{}}
 	manifests := readManifests(dir, report)
-	source := readPolicies(dir, report)
+	source, policyFiles := readPolicies(dir, report)
 	// Each stage needs the one before it whole, or its errors would be echoes.
 	if err := report.Err(); err != nil {
 		return nil, err
@@ -63,7 +75,9 @@ func Load(dir string, providedSecrets bool) (*Workspace, error) {
 	for _, manifest := range manifests {
 		w.addPlugin(dir, manifest, tools, report)
 	}
-	w.checkSettings(providedSecrets, report)
+	w.Exit = egress.NewExit(dir, w.Settings.Egress, report)
+	w.checkSettings(report)
+	w.guardMounts(dir, policyFiles, report)
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
@@ -106,7 +120,7 @@ func readManifests(dir string, report *config.Report) (manifests []*config.Manif
 	return manifests
 }
 
-func (w *Workspace) checkSettings(providedSecrets bool, report *config.Report) {
+func (w *Workspace) checkSettings(report *config.Report) {
 	var plugins []string
 	for _, plugin := range w.Plugins {
 		plugins = append(plugins, plugin.Name)
@@ -116,32 +130,6 @@ func (w *Workspace) checkSettings(providedSecrets bool, report *config.Report) {
 		if !slices.Contains(plugins, name) {
 			report.Warnf(settings.Place, "there is no plugin %q, so these settings do nothing%s", name, config.Suggest(name, slices.Values(plugins)))
 		}
-		for _, rule := range settings.HTTP {
-			if rule.Secret == nil || providedSecrets {
-				continue
-			}
-			name := rule.Secret.Name
-			if source, ok := w.Settings.Secrets[name]; !ok || source.Env == "" && source.File == "" {
-				advice := fmt.Sprintf("; add one under secrets, as in %s: {env: %s}", name, strings.ToUpper(name))
-				if suggestion := config.Suggest(name, maps.Keys(w.Settings.Secrets)); !ok && suggestion != "" {
-					advice = suggestion
-				}
-				report.Errorf(rule.Secret.Place, "secret %q has no source%s", name, advice)
-			}
-		}
 	}
-}
-
-// Secrets lists the name of every secret that is declared or used.
-func (w *Workspace) Secrets() []string {
-	names := slices.Collect(maps.Keys(w.Settings.Secrets))
-	for _, plugin := range w.Settings.Plugins {
-		for _, rule := range plugin.HTTP {
-			if rule.Secret != nil {
-				names = append(names, rule.Secret.Name)
-			}
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	w.checkSecrets(report)
 }

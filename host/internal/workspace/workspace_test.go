@@ -37,7 +37,7 @@ const facts = `[
 func load(t *testing.T, changed files) (*workspace.Workspace, error) {
 	all := files{"plugins/shop/plugin.yaml": manifest, "policies/entities.json": facts}
 	maps.Copy(all, changed)
-	return workspace.Load(testkit.Bare(t, all), false)
+	return workspace.Load(testkit.Bare(t, all))
 }
 
 func rule(text string) files {
@@ -101,7 +101,7 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{rule("{url: 'https://a.example/', fields: {q: {query}}}"), "toolgate.yaml:4:46", "in quotes"},
 		{rule("{url: 'https://a.example/', fields: {q: {file: q.graphql}}}"), "toolgate.yaml:4:46", "q.graphql: no such file"},
 		{rule("{url: 'https://a.example/', tools: [serch]}"), "toolgate.yaml:4:45", `did you mean "search"?`},
-		{rule("{url: 'https://a.example/', secret: token}"), "toolgate.yaml:4:37", "token: {env: TOKEN}"},
+		{rule("{url: 'https://a.example/', secret: 'Bearer x'}"), "toolgate.yaml:4:37", "never its value"},
 		{rule("{url: 'http://a.example/', secret: token}"), "toolgate.yaml:4:10", "use https"},
 		{rule("{url: 'https://a.example/', secret: {name: t, format: Token}}"), "toolgate.yaml:4:55", "{secret}"},
 
@@ -245,7 +245,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		for file, text := range clean {
 			saved[file] = save(text)
 		}
-		w, err := workspace.Load(testkit.Bare(t, saved), false)
+		w, err := workspace.Load(testkit.Bare(t, saved))
 		if err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -267,7 +267,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestAModuleThatChangesAfterLoadIsRefused(t *testing.T) {
 	dir := testkit.Bare(t, files{"plugins/shop/plugin.yaml": manifest, "plugins/shop/plugin.wasm": "one"})
-	w, err := workspace.Load(dir, false)
+	w, err := workspace.Load(dir)
 	testkit.Must(t, err)
 	testkit.Must(t, os.WriteFile(filepath.Join(dir, "plugins/shop/plugin.wasm"), []byte("another"), 0o600))
 	if _, err := w.Plugins[0].Runnable(); err == nil || !strings.Contains(err.Error(), "restart") {

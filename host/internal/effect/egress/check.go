@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 )
 
 // reservedHeaders would change where a request goes, how it is framed, or which method or path it means.
@@ -48,10 +49,11 @@ type clearance struct {
 }
 
 // check finds the grant that decides a request, holds the request to it, and counts it.
-func (s *Session) check(r *http.Request, body []byte) (clearance, *Refusal) {
+func (s *Session) check(r *http.Request, body []byte) (clearance, error) {
+	deed := deedOf(r)
 	t, err := parseTarget(r.URL, false)
 	if err != nil {
-		return clearance{}, &Refusal{Reason: err.Error()}
+		return clearance{}, deed.Refuse(err.Error(), "")
 	}
 	i := slices.IndexFunc(s.Grants, func(g capabilities.HTTPGrant) bool {
 		if !slices.Contains(g.Methods, r.Method) {
@@ -61,69 +63,50 @@ func (s *Session) check(r *http.Request, body []byte) (clearance, *Refusal) {
 		return err == nil && matches(pattern, t)
 	})
 	if i < 0 {
-		return clearance{}, &Refusal{Reason: "no grant of this call allows it", Remedy: fmt.Sprintf("http: [{url: %q, methods: [%s]}]", withoutQuery(r.URL), r.Method)}
+		refusal := deed.Refuse(grant.NotGranted, fmt.Sprintf("http: [{url: %.500q, methods: [%s]}]", deed.Target, deed.Action))
+		refusal.Write = !Reads(r.Method)
+		return clearance{}, refusal
 	}
 	c := clearance{&s.Grants[i], t, !Reads(r.Method) && !s.Grants[i].Read}
-	if err := s.checkContent(c.grant, r, body); err != nil {
-		return c, &Refusal{Reason: err.Error()}
+	if err := checkContent(c.grant, r, body); err != nil {
+		return c, deed.Refuse(err.Error(), "")
 	}
-	return c, s.count(c)
+	if !s.count(c) {
+		return c, deed.Refuse(grant.UsedUp, "raise max on the grant for "+c.grant.URL)
+	}
+	return c, nil
 }
 
-func (s *Session) checkContent(grant *capabilities.HTTPGrant, r *http.Request, body []byte) error {
+func checkContent(g *capabilities.HTTPGrant, r *http.Request, body []byte) error {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	switch {
-	case err != nil && (grant.Fields != nil || grant.Secret != nil && grant.Secret.Query != "") || strings.Contains(r.URL.RawQuery, " "):
+	case err != nil && (g.Fields != nil || g.Secret != nil && g.Secret.Query != "") || strings.Contains(r.URL.RawQuery, " "):
 		return errors.New("its query is malformed")
 	case query.Has("_method"):
 		return errors.New("_method would override its method")
 	case len(body) > 0 && Reads(r.Method):
 		return errors.New("a request with this method has no body")
-	case len(body) > s.MaxBytes:
-		return fmt.Errorf("its body is over %d bytes (limits.response)", s.MaxBytes)
-	case grant.Fields == nil:
+	case g.Fields == nil:
 		return nil
 	}
-	if grant.Secret != nil && grant.Secret.Query != "" {
-		query.Del(grant.Secret.Query) // The host replaces it.
+	if g.Secret != nil && g.Secret.Query != "" {
+		query.Del(g.Secret.Query) // The host replaces it.
 	}
-	return checkFields(grant.Fields, query, r.Header, body)
+	return checkFields(g.Fields, query, r.Header, body)
 }
 
-func (s *Session) count(c clearance) *Refusal {
+func (s *Session) count(c clearance) (allowed bool) {
 	used := s.used[c.grant]
 	used.requests++
 	if c.write {
 		used.writes++
 	}
-	switch {
-	case used.requests > c.grant.Max || used.writes > c.grant.MaxWrites:
-		return &Refusal{Reason: "this call has made as many such requests as its grant allows", Remedy: "raise max on the grant for " + c.grant.URL}
-	case c.write && s.Unanswered() != nil:
-		return &Refusal{Reason: "an earlier write of this call has no answer"}
+	if used.requests > c.grant.Max || used.writes > c.grant.MaxWrites {
+		return false
 	}
 	if s.used == nil {
 		s.used = map[*capabilities.HTTPGrant]usage{}
 	}
 	s.used[c.grant] = used
-	return nil
-}
-
-// Wrote returns the last write that left, or nil.
-func (s *Session) Wrote() *Hop {
-	for _, hop := range slices.Backward(s.Hops) {
-		if hop.Write && hop.Left() {
-			return hop
-		}
-	}
-	return nil
-}
-
-// Unanswered returns a write that left and has no answer, or nil. A gateway that
-// reports having got none is no answer. No write follows such a one.
-func (s *Session) Unanswered() *Hop {
-	if hop := s.Wrote(); hop != nil && slices.Contains([]int{0, http.StatusBadGateway, http.StatusGatewayTimeout}, hop.Status) {
-		return hop
-	}
-	return nil
+	return true
 }

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"time"
 
 	"code.dny.dev/ssrf"
+
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 )
 
 // A Network finds and reaches hosts.
@@ -41,47 +42,15 @@ func reachable(address netip.Addr, private bool) bool {
 	return public.SafeAddr(address) == nil || private && (address.IsLoopback() || address.IsPrivate() || sharedSpace.Contains(address))
 }
 
-// A route is a kind of connection. Each has a pool of its own.
-type route struct {
-	private bool
-	// single is a new HTTP/1 connection for one request, on which Go retries nothing.
-	single bool
-}
-
-// newTransport uses no proxy from the environment.
-func newTransport(n Network, r route) *http.Transport {
-	return &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			return n.connect(ctx, network, address, r.private)
-		},
-		ForceAttemptHTTP2:      !r.single,
-		DisableKeepAlives:      r.single,
-		MaxIdleConns:           256,
-		MaxIdleConnsPerHost:    32,
-		IdleConnTimeout:        30 * time.Second,
-		TLSHandshakeTimeout:    10 * time.Second,
-		MaxResponseHeaderBytes: 64 << 10,
-	}
-}
-
 // connect dials the very addresses that it checked, so a second look-up cannot answer differently.
 func (n Network) connect(ctx context.Context, network, address string, private bool) (net.Conn, error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := n.addresses(ctx, host)
+	addresses, err := n.allowed(ctx, host, private)
 	if err != nil {
 		return nil, err
-	}
-	for _, address := range addresses {
-		if !reachable(address, private) {
-			refusal := &Refusal{Reason: "the host " + host + " has an address that may not be reached"}
-			if reachable(address, true) {
-				refusal.Remedy = "add private: true to the grant"
-			}
-			return nil, refusal
-		}
 	}
 	err = errors.New("the host has no address")
 	for _, address := range addresses {
@@ -91,6 +60,21 @@ func (n Network) connect(ctx context.Context, network, address string, private b
 		}
 	}
 	return nil, err
+}
+
+// allowed returns a host's addresses, unless one of them may not be reached.
+func (n Network) allowed(ctx context.Context, host string, private bool) ([]netip.Addr, error) {
+	addresses, err := n.addresses(ctx, host)
+	for _, address := range addresses {
+		if !reachable(address, private) {
+			refusal := &grant.Refusal{Reason: "the host " + host + " has an address that may not be reached"}
+			if reachable(address, true) {
+				refusal.Remedy = "add private: true to the grant"
+			}
+			return nil, refusal
+		}
+	}
+	return addresses, err
 }
 
 func (n Network) addresses(ctx context.Context, host string) ([]netip.Addr, error) {

@@ -7,68 +7,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
-	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
 const maxRedirects = 5
-
-// A Client holds the connections that all calls share. It keeps no cookies.
-type Client struct {
-	transports map[route]*http.Transport
-	secrets    *secret.Secrets
-	inbox      Inbox
-}
-
-// NewClient returns a Client.
-func NewClient(network Network, secrets *secret.Secrets, inbox Inbox) *Client {
-	c := &Client{map[route]*http.Transport{}, secrets, inbox}
-	for _, r := range []route{{}, {private: true}, {single: true}, {private: true, single: true}} {
-		c.transports[r] = newTransport(network, r)
-	}
-	return c
-}
-
-// Close drops idle connections.
-func (c *Client) Close() {
-	for _, transport := range c.transports {
-		transport.CloseIdleConnections()
-	}
-}
-
-// A Refusal is a request that the grants do not allow.
-type Refusal struct {
-	// Method and URL are those of the request, or of the redirect that was refused.
-	// Both are empty if the request could not be read.
-	Method, URL string
-	Reason      string
-	// Remedy tells the operator what would allow it.
-	Remedy string
-}
-
-func (r *Refusal) Error() string {
-	return cmp.Or(strings.TrimSpace(r.Method+" "+r.URL), "the request") + " is refused: " + r.Reason
-}
-
-// A Hop is one request that passed the checks. A redirect makes another.
-type Hop struct {
-	// URL and Query are as the guest wrote them, and so have no secret.
-	Method, URL, Query string
-	Secret             string
-	Write              bool
-	// Status is 0 until an answer comes.
-	Status int
-	left   atomic.Bool
-}
-
-// Left reports whether any of the request may have reached the service.
-func (h *Hop) Left() bool { return h.left.Load() }
 
 // A Session is the egress of one call. One goroutine uses it at a time.
 type Session struct {
@@ -76,10 +25,8 @@ type Session struct {
 	Grants []capabilities.HTTPGrant
 	// MaxBytes bounds the body of a request, and the decoded body of a response.
 	MaxBytes int
-	// Announce runs before each hop leaves, and can stop it.
-	Announce func(hop *Hop, body []byte) error
+	Announce grant.Announce
 
-	Hops []*Hop
 	used map[*capabilities.HTTPGrant]usage
 }
 
@@ -90,10 +37,16 @@ func (s *Session) Do(ctx context.Context, guest sandbox.Request) (sandbox.Respon
 	method := cmp.Or(strings.ToUpper(guest.Method), http.MethodGet)
 	request, err := http.NewRequestWithContext(ctx, method, guest.URL, bytes.NewReader(guest.Body))
 	if err != nil {
-		return sandbox.Response{}, &Refusal{Reason: "its method or URL is malformed"}
+		return sandbox.Response{}, grant.Deed{HTTP: true}.Refuse("its method or URL is malformed", "")
 	}
 	if request.Header, err = guestHeader(guest.Headers); err != nil {
-		return sandbox.Response{}, refuse(request, &Refusal{Reason: err.Error()})
+		return sandbox.Response{}, deedOf(request).Refuse(err.Error(), "")
+	}
+	if len(guest.Body) > s.MaxBytes {
+		return sandbox.Response{}, deedOf(request).OverLimit(fmt.Sprintf("its body is over %d bytes", s.MaxBytes), "limits.response")
+	}
+	if s.holdsSecret(guest) {
+		return sandbox.Response{}, deedOf(request).Refuse(grant.HoldsSecret, "")
 	}
 	client := http.Client{Transport: (*hopper)(s), CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		next.Header.Del("Referer")
@@ -117,12 +70,17 @@ func (s *Session) Do(ctx context.Context, guest sandbox.Request) (sandbox.Respon
 	return answer, nil
 }
 
-// refuse says which request a refusal is for.
-func refuse(r *http.Request, refusal *Refusal) *Refusal {
-	const longest = 500
-	text := withoutQuery(r.URL)
-	refusal.Method, refusal.URL = r.Method[:min(len(r.Method), 20)], text[:min(len(text), longest)]
-	return refusal
+// holdsSecret finds a secret that a guest has come by, in spite of scrubbing.
+func (s *Session) holdsSecret(guest sandbox.Request) bool {
+	head := []byte(guest.URL)
+	for name, value := range guest.Headers {
+		head = fmt.Appendf(head, "\n%s: %s", name, value)
+	}
+	return s.Client.secrets.In(head) || s.Client.secrets.In(guest.Body)
+}
+
+func deedOf(r *http.Request) grant.Deed {
+	return grant.Deed{HTTP: true, Action: r.Method[:min(len(r.Method), 20)], Target: withoutQuery(r.URL)}
 }
 
 func withoutQuery(u *url.URL) string {

@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -12,13 +13,17 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
 )
@@ -47,23 +52,36 @@ const publicAddress = "93.184.216.34"
 
 func session(t testing.TB, network egress.Network, rules string, values map[string]any) (*egress.Session, error) {
 	t.Helper()
-	report, plugin := &config.Report{}, config.Plugin{}
-	config.Decode("toolgate.yaml", []byte("http: ["+rules+"]"), &plugin, report)
-	secrets := secret.New("", nil, func(context.Context, string) (string, error) { return key, nil })
-	s := &egress.Session{Client: egress.NewClient(network, secrets, ""), MaxBytes: 1 << 16, Announce: func(*egress.Hop, []byte) error { return nil }}
-	t.Cleanup(s.Client.Close)
-	for _, source := range plugin.HTTP {
-		grant, err := egress.NewRule("", source, report).Grant(func(name string) (any, error) { return values[name], nil })
-		if err != nil {
+	return sessionVia(t, network, "", rules, values)
+}
+
+// sessionVia also takes egress settings. Its plugin's config has a placeholder for the secret p.
+func sessionVia(t testing.TB, network egress.Network, exit, rules string, values map[string]any) (*egress.Session, error) {
+	t.Helper()
+	report, settings := &config.Report{}, config.Settings{}
+	config.Decode("toolgate.yaml", []byte("egress: {"+exit+"}\nplugins: {a: {http: ["+rules+"]}}"), &settings, report)
+	secrets := secret.New(secret.Sources{Provider: func(context.Context, string) (string, error) { return key, nil }})
+	client := egress.NewClient(network, egress.NewExit("", settings.Egress, report), secrets, "")
+	t.Cleanup(client.Close)
+	var grants capabilities.Grants
+	for _, source := range settings.Plugins["a"].HTTP {
+		if err := egress.NewRule("", source, []string{"p"}, report).Grant(func(name string) (any, error) { return values[name], nil }, &grants); err != nil {
 			return nil, err
-		} else if grant != nil {
-			s.Grants = append(s.Grants, *grant)
 		}
 	}
 	if err := report.Err(); err != nil {
 		t.Fatal(err)
 	}
-	return s, nil
+	return &egress.Session{Client: client, Grants: grants.HTTP, MaxBytes: 1 << 16, Announce: func(*grant.Act, []byte) error { return nil }}, nil
+}
+
+// trusting returns the setting that makes a test server's certificate a private authority.
+func trusting(t *testing.T, server *httptest.Server) string {
+	file := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("ca: %q", file)
 }
 
 // allowed reports whether a request gets as far as a dial. One that does not must not be looked up.
@@ -75,7 +93,7 @@ func allowed(t testing.TB, rules string, values map[string]any, request sandbox.
 		return false
 	}
 	_, err = s.Do(t.Context(), request)
-	if _, refused := errors.AsType[*egress.Refusal](err); refused == errors.Is(err, errDialed) || refused && n.lookups.Load() > 0 {
+	if _, refused := errors.AsType[*grant.Refusal](err); refused == errors.Is(err, errDialed) || refused && n.lookups.Load() > 0 {
 		t.Errorf("%q gave %v after %d look-ups", request.URL, err, n.lookups.Load())
 	}
 	return errors.Is(err, errDialed)
@@ -158,7 +176,7 @@ func TestAddresses(t *testing.T) {
 			s, _ := session(t, (&nowhere{address: address}).network(), fmt.Sprintf(`{url: "https://a.example/", private: %t}`, private), nil)
 			if _, err := s.Do(t.Context(), sandbox.Request{URL: "https://a.example/"}); errors.Is(err, errDialed) {
 				reached++
-			} else if _, ok := errors.AsType[*egress.Refusal](err); !ok {
+			} else if _, ok := errors.AsType[*grant.Refusal](err); !ok {
 				t.Errorf("%s gave %v", address, err)
 			}
 		}
@@ -315,7 +333,7 @@ func TestResponsesStopAtTheLimit(t *testing.T) {
 		t.Errorf("got %d bytes, %v", len(response.Body), err)
 	}
 	for _, path := range []string{"/endless", "/bomb"} {
-		if _, err := do(sandbox.Request{URL: path}); !errors.Is(err, egress.ErrTooLarge) {
+		if _, err := do(sandbox.Request{URL: path}); err == nil || !strings.Contains(err.Error(), "limits.response") {
 			t.Errorf("%s gave %v", path, err)
 		}
 	}
@@ -333,11 +351,13 @@ func TestAWriteIsNotResentOnAReusedConnection(t *testing.T) {
 				panic(http.ErrAbortHandler)
 			}
 		})
+		var last *grant.Act
+		s.Announce = func(act *grant.Act, _ []byte) error { last = act; return nil }
 		if _, err := do(sandbox.Request{URL: "/"}); err != nil {
 			t.Fatal(err)
 		}
 		_, err := do(sandbox.Request{Method: "POST", URL: "/", Headers: map[string]string{"Idempotency-Key": "k"}, Body: []byte(body)})
-		if err == nil || writes.Load() != 1 || s.Unanswered() == nil {
+		if err == nil || writes.Load() != 1 || !last.Left() || last.Outcome != "" {
 			t.Errorf("it was sent %d times: %v", writes.Load(), err)
 		}
 	}
@@ -349,8 +369,7 @@ func TestAWriteWithNoBodyGetsAConnectionOfItsOwn(t *testing.T) {
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()
-	s, _ := session(t, egress.SystemNetwork, `{url: "`+server.URL+`/", methods: [POST], max: 2}`, nil)
-	s.Client.Trust(server.Certificate())
+	s, _ := sessionVia(t, egress.SystemNetwork, trusting(t, server), `{url: "`+server.URL+`/", methods: [POST], max: 2}`, nil)
 	for body, want := range map[string]string{"x": "HTTP/2.0 false", "": "HTTP/1.1 true"} {
 		if response, err := s.Do(t.Context(), sandbox.Request{Method: "POST", URL: server.URL, Body: []byte(body)}); string(response.Body) != want {
 			t.Errorf("got %s, %v; want %s", response.Body, err, want)

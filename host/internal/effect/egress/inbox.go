@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 )
 
 // A Delivery is a request that went to the inbox. It has no headers, and so no secret.
@@ -27,10 +29,10 @@ type Delivery struct {
 // while a workspace is tried out.
 type Inbox string
 
-func (i Inbox) deliver(hop *Hop, body []byte) (*http.Response, error) {
-	delivery := Delivery{Time: time.Now().UTC(), Method: hop.Method, URL: hop.URL, Body: body}
-	if hop.Query != "" {
-		delivery.URL += "?" + hop.Query
+func (i Inbox) deliver(hop *grant.Act, query string, body []byte) (*http.Response, error) {
+	delivery := Delivery{Time: time.Now().UTC(), Method: hop.Action, URL: hop.Target, Body: body}
+	if query != "" {
+		delivery.URL += "?" + query
 	}
 	if !delivery.Body.IsValid() {
 		delivery.Body, _ = jsontext.AppendQuote(nil, body)
@@ -43,7 +45,7 @@ func (i Inbox) deliver(hop *Hop, body []byte) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	hop.left.Store(true)
+	hop.Leave()
 	_, err = file.Write(append(line, '\n'))
 	return &http.Response{
 		StatusCode: http.StatusAccepted,

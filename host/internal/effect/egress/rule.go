@@ -3,7 +3,6 @@ package egress
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -15,13 +14,8 @@ import (
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/registry"
-)
-
-// Requests per call, unless a rule says otherwise.
-const (
-	defaultMaxWrites = 1
-	defaultMaxReads  = 100
 )
 
 // maxInline is the longest value that a capability spells out.
@@ -35,10 +29,11 @@ type Rule struct {
 	pinned map[string]string
 }
 
-// NewRule checks a rule. Files that it pins are read from dir.
-func NewRule(dir string, source config.HTTPRule, report *config.Report) *Rule {
+// NewRule checks a rule. Files that it pins are read from dir. placeholders
+// names the secrets that have one in the plugin's config.
+func NewRule(dir string, source config.HTTPRule, placeholders []string, report *config.Report) *Rule {
 	r := &Rule{source: source, pinned: map[string]string{}, grant: capabilities.HTTPGrant{
-		Methods: source.Methods, Max: defaultMaxReads, MaxWrites: defaultMaxWrites,
+		Methods: source.Methods, Max: grant.DefaultMaxReads, MaxWrites: grant.DefaultMaxWrites,
 		Read: source.Read, Private: source.Private, Inbox: source.Inbox,
 	}}
 	if source.Methods == nil {
@@ -55,7 +50,9 @@ func NewRule(dir string, source config.HTTPRule, report *config.Report) *Rule {
 	}
 	if source.Secret != nil {
 		r.grant.Secret = secretUse(source.Secret, report)
-		if err == nil && pattern.scheme == "http" && !pattern.loopback() {
+		// A format is the operator's last word on the header.
+		r.grant.Secret.Placeholder = slices.Contains(placeholders, source.Secret.Name) && r.grant.Secret.Header != "" && source.Secret.Format == ""
+		if err == nil && pattern.inTheClear() {
 			report.Errorf(source.URL.Place, "secret %s would cross the network in the clear; use https", source.Secret.Name)
 		}
 	}
@@ -118,7 +115,7 @@ func secretUse(s *config.SecretUse, report *config.Report) *capabilities.SecretU
 	return use
 }
 
-// Templates returns every template of the rule.
+// Templates implements grant.Rule.
 func (r *Rule) Templates() []config.Template {
 	templates := []config.Template{r.source.URL}
 	for _, field := range r.source.Fields {
@@ -130,85 +127,48 @@ func (r *Rule) Templates() []config.Template {
 // Reads reports whether a method only reads.
 func Reads(method string) bool { return method == http.MethodGet || method == http.MethodHead }
 
-// For returns the rule as it applies to a tool, or nil if it gives that tool
-// nothing. A read tool keeps only the methods that read.
-func (r *Rule) For(tool *registry.Tool) *Rule {
+// For implements grant.Rule. A read tool keeps only the methods that read.
+func (r *Rule) For(tool *registry.Tool) grant.Rule {
 	narrowed := *r
 	if tool.Effect == api.Read && !r.grant.Read {
 		narrowed.grant.Methods = slices.DeleteFunc(slices.Clone(r.grant.Methods), func(method string) bool { return !Reads(method) })
 	}
-	if len(narrowed.grant.Methods) == 0 || r.source.Tools != nil && !slices.Contains(r.source.Tools, tool.Name) {
+	if len(narrowed.grant.Methods) == 0 || !grant.Covers(r.source.Tools, tool) {
 		return nil
 	}
 	return &narrowed
 }
 
-// Values gives a call's value for a name in a template, or nil for an absent argument.
-type Values func(name string) (any, error)
+// Reach implements grant.Rule. Even a URL that only reads can carry data out.
+func (*Rule) Reach() grant.Reach { return grant.LetsOut }
 
-// A ValueError is a value that does not fit its place in a grant.
-type ValueError struct{ name, need string }
-
-func (e *ValueError) Error() string { return fmt.Sprintf("%q must be %s", e.name, e.need) }
-
-var errAbsent = errors.New("an argument is absent")
-
-// Grant fills in the rule's templates. It returns nil if the URL needs an absent argument.
-func (r *Rule) Grant(values Values) (*capabilities.HTTPGrant, error) {
-	grant := r.grant
-	var err error
-	if grant.URL, err = fill(r.source.URL, values, r.fitURL); errors.Is(err, errAbsent) {
-		return nil, nil
+// Grant implements grant.Rule. It grants nothing if the URL needs an absent argument.
+func (r *Rule) Grant(values grant.Values, to *capabilities.Grants) (err error) {
+	g := r.grant
+	if g.URL, err = values.Fill(r.source.URL, r.fitURL); errors.Is(err, grant.ErrAbsent) {
+		return nil
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	if r.source.Fields != nil {
-		grant.Fields = map[string]capabilities.Field{}
+		g.Fields = map[string]capabilities.Field{}
 	}
 	for name, field := range r.source.Fields {
-		var value any
-		switch {
-		case field.Any:
-		case field.File != "":
-			value = r.pinned[name]
-		case field.Value.Whole():
-			value, err = values(field.Value.Names[0])
-		default:
-			if value, err = fill(field.Value, values, func(_ int, text string) (string, error) { return text, nil }); errors.Is(err, errAbsent) {
-				value, err = nil, nil
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
 		bound := capabilities.Field{Any: field.Any}
-		if value != nil {
-			bound.Value = registry.Canonical(value)
+		if field.File != "" {
+			bound.Value = registry.Canonical(r.pinned[name])
+		} else if !field.Any {
+			if bound.Value, err = values.Bind(field.Value); err != nil {
+				return err
+			}
 		}
 		if len(bound.Value) > maxInline {
 			bound = capabilities.Field{Digest: capabilities.Digest(bound.Value)}
 		}
-		grant.Fields[name] = bound
+		g.Fields[name] = bound
 	}
-	return &grant, nil
-}
-
-func fill(template config.Template, values Values, fit func(i int, text string) (string, error)) (string, error) {
-	texts := make([]string, len(template.Names))
-	for i, name := range template.Names {
-		value, err := values(name)
-		if err != nil || value == nil {
-			return "", cmp.Or(err, errAbsent)
-		}
-		text, ok := registry.Text(value)
-		if !ok {
-			return "", &ValueError{name, "text or a number"}
-		}
-		if texts[i], err = fit(i, text); err != nil {
-			return "", err
-		}
-	}
-	return template.Join(texts), nil
+	to.HTTP = append(to.HTTP, g)
+	return nil
 }
 
 var hostLabel = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`)
@@ -217,10 +177,10 @@ var hostLabel = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$`)
 func (r *Rule) fitURL(i int, text string) (string, error) {
 	name := r.source.URL.Names[i]
 	if inHost(r.source.URL, i) && !hostLabel.MatchString(text) {
-		return "", &ValueError{name, "one label of a host name: letters, digits and dashes"}
+		return "", grant.Misfit(name, "one label of a host name: letters, digits and dashes")
 	}
 	if len(text) > maxInline || !plainSegment(text) {
-		return "", &ValueError{name, "one segment of a path: 1 to 2048 bytes, not dots alone, and with no slash"}
+		return "", grant.Misfit(name, "one segment of a path: 1 to 2048 bytes, not dots alone, and with no slash")
 	}
 	return url.PathEscape(text), nil
 }

@@ -8,13 +8,13 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/secret"
 )
-
-// ErrTooLarge is wrapped by the error for a response over the limit.
-var ErrTooLarge = errors.New("the response is too large")
 
 // hopper is a Session as the transport under the redirect logic. Secrets are
 // added and scrubbed here, so that logic can never carry one to another hop.
@@ -27,36 +27,56 @@ func (h *hopper) RoundTrip(guest *http.Request) (*http.Response, error) {
 	if r.Body != nil {
 		body, _ = io.ReadAll(r.Body) // It is in memory.
 	}
-	c, refusal := s.check(r, body)
-	if refusal != nil {
-		return nil, refuse(guest, refusal)
+	c, err := s.check(r, body)
+	if err != nil {
+		return nil, err
 	}
 	r.URL.Host, r.Host = c.target.authority(), ""
-	hop := &Hop{Method: r.Method, URL: withoutQuery(r.URL), Query: r.URL.RawQuery, Write: c.write}
+	hop, query := &grant.Act{Deed: deedOf(r), Write: c.write}, r.URL.RawQuery
 	if use := c.grant.Secret; use != nil {
-		value, err := s.Client.secrets.Get(r.Context(), use.Name)
-		if err != nil {
+		if err := s.Client.attach(r, use); err != nil {
 			return nil, err
 		}
 		hop.Secret = use.Name
-		attach(r, use, value)
 	}
-	if err := s.Announce(hop, body); err != nil {
+	if err := s.Announce(hop, append([]byte(query+"\n"), body...)); err != nil {
 		return nil, err
 	}
-	s.Hops = append(s.Hops, hop)
 
-	response, err := s.Client.send(r, body, c, hop)
-	if atSocket, ok := errors.AsType[*Refusal](err); ok {
-		return nil, refuse(guest, &Refusal{Reason: atSocket.Reason, Remedy: atSocket.Remedy})
+	var response *http.Response
+	if c.grant.Inbox {
+		response, err = s.Client.inbox.deliver(hop, query, body)
+	} else {
+		response, err = s.Client.send(r, body, c, hop)
+	}
+	if atSocket, ok := errors.AsType[*grant.Refusal](err); ok {
+		return nil, hop.Refuse(atSocket.Reason, atSocket.Remedy)
 	} else if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusUnauthorized && hop.Secret != "" {
+		s.Client.secrets.Rejected(hop.Secret)
+	}
 	return s.receive(response, hop)
 }
 
-func attach(r *http.Request, use *capabilities.SecretUse, value string) {
+// schemeBefore is what a guest may put before a placeholder, such as "Bearer " or
+// "Token token=". With more freedom, it could make a service echo a part of the secret.
+var schemeBefore = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9-]{0,23} )?([A-Za-z][\w-]{0,15}=)?$`)
+
+func (c *Client) attach(r *http.Request, use *capabilities.SecretUse) error {
+	prefix := use.Prefix
+	if before, after, found := strings.Cut(r.Header.Get(use.Header), secret.Placeholder(use.Name)); found && use.Placeholder {
+		// A service decodes Basic, and may echo what comes out.
+		if prefix = before; after != "" || !schemeBefore.MatchString(before) || strings.HasPrefix(strings.ToLower(before), "basic ") {
+			return deedOf(r).Refuse("its "+use.Header+" header has more than a scheme beside the placeholder", "give the secret a format, or basic")
+		}
+	}
+	value, err := c.secrets.Get(r.Context(), use.Name)
+	if err != nil {
+		return err
+	}
 	// A range would let the guest read an echoed secret in pieces too small to recognise.
 	r.Header.Del("Range")
 	r.Header.Del("Accept-Charset")
@@ -68,23 +88,20 @@ func attach(r *http.Request, use *capabilities.SecretUse, value string) {
 	case use.Basic != nil:
 		r.SetBasicAuth(*use.Basic, value)
 	default:
-		r.Header.Set(use.Header, use.Prefix+value+use.Suffix)
+		r.Header.Set(use.Header, prefix+value+use.Suffix)
 	}
+	return nil
 }
 
-func (c *Client) send(r *http.Request, body []byte, cleared clearance, hop *Hop) (*http.Response, error) {
-	if cleared.grant.Inbox {
-		return c.inbox.deliver(hop, body)
-	}
+func (c *Client) send(r *http.Request, body []byte, cleared clearance, hop *grant.Act) (*http.Response, error) {
 	// Nothing may resend a write. Go does so only if it can send the body again,
 	// which it always can if there is none.
 	r.Body, r.GetBody, r.ContentLength = nil, nil, int64(len(body))
 	if len(body) > 0 {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 	}
-	transport := c.transports[route{private: cleared.grant.Private || cleared.target.literal(), single: cleared.write && len(body) == 0}]
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { hop.left.Store(true) }}
-	return transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
+	way := route{private: cleared.grant.Private || cleared.target.literal(), single: cleared.write && len(body) == 0}
+	return c.roundTrip(r, way, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { hop.Leave() }})
 }
 
 // A wholeBody is a response body that has been read and scrubbed.
@@ -96,18 +113,21 @@ type wholeBody struct {
 func (*wholeBody) Close() error { return nil }
 
 // receive counts a request as answered only once the whole answer is there.
-func (s *Session) receive(response *http.Response, hop *Hop) (*http.Response, error) {
+func (s *Session) receive(response *http.Response, hop *grant.Act) (*http.Response, error) {
 	content, err := io.ReadAll(io.LimitReader(response.Body, int64(s.MaxBytes)+1))
 	encoding := strings.Join(response.Header.Values("Content-Encoding"), "")
 	switch {
 	case err != nil:
 		return nil, err
 	case len(content) > s.MaxBytes:
-		return nil, fmt.Errorf("%w: the limit is %d bytes (limits.response)", ErrTooLarge, s.MaxBytes)
+		return nil, hop.OverLimit(fmt.Sprintf("the response is too large; the limit is %d bytes", s.MaxBytes), "limits.response")
 	case len(content) > 0 && encoding != "" && encoding != "identity":
 		return nil, errors.New("the response is in an encoding that was not asked for")
 	}
-	hop.Status = response.StatusCode
+	// A gateway that reports having got no answer is no answer.
+	if hop.Status = response.StatusCode; hop.Status != http.StatusBadGateway && hop.Status != http.StatusGatewayTimeout {
+		hop.Outcome = fmt.Sprintf("sent, and answered with status %d", hop.Status)
+	}
 
 	secrets := s.Client.secrets
 	body := &wholeBody{content: secrets.Scrub(content)}

@@ -126,6 +126,8 @@ func (t target) loopback() bool {
 	return t.host == "localhost" || address.IsLoopback()
 }
 
+func (t target) inTheClear() bool { return t.scheme == "http" && !t.loopback() }
+
 func (t target) authority() string {
 	return strings.TrimSuffix(net.JoinHostPort(t.host, t.port), ":"+defaultPorts[t.scheme])
 }

@@ -2,8 +2,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unsafe"
 
 	"github.com/toolgate/toolgate/sdk"
 	"github.com/toolgate/toolgate/sdk/sdkhttp"
@@ -31,9 +34,12 @@ type request struct {
 
 type script struct {
 	Requests []request `json:"requests,omitempty"`
-	// Lenient goes on after a request that fails.
+	Steps    []step    `json:"steps,omitempty"`
+	// Tag is there for a grant's template.
+	Tag string `json:"tag,omitempty"`
+	// Lenient goes on after a request or a step that fails.
 	Lenient bool   `json:"lenient,omitempty"`
-	Then    string `json:"then,omitempty" enum:"fail,panic,exit,quit,spin,sleep,hoard"`
+	Then    string `json:"then,omitempty" enum:"fail,panic,exit,quit,spin,sleep,hoard,flood,dump"`
 }
 
 type answer struct {
@@ -47,6 +53,7 @@ type answer struct {
 
 type answers struct {
 	Answers []answer `json:"answers"`
+	Results []string `json:"results,omitempty"`
 }
 
 type sample struct {
@@ -86,7 +93,22 @@ func follow(ctx context.Context, in script) (out answers, _ error) {
 		}
 		out.Answers = append(out.Answers, a)
 	}
+	for _, s := range in.Steps {
+		result, err := s.take()
+		if err != nil && !in.Lenient {
+			return out, err
+		} else if err != nil {
+			result = "error: " + err.Error()
+		}
+		out.Results = append(out.Results, result)
+	}
 	switch in.Then {
+	case "flood":
+		for {
+			fmt.Println("and again")
+		}
+	case "dump":
+		out.Results = append(out.Results, dump())
 	case "fail":
 		return out, errors.New("it went wrong")
 	case "panic":
@@ -108,6 +130,19 @@ func follow(ctx context.Context, in script) (out answers, _ error) {
 	}
 	return out, nil
 }
+
+// dump returns the heap and the static data, inverted and in base64, so that the host's scrubbing cannot hide what is there.
+func dump() string {
+	top := make([]byte, 1<<20)
+	memory := bytes.Clone(unsafe.Slice((*byte)(unsafe.Add(nil, firstPage)), uintptr(unsafe.Pointer(&top[0]))-firstPage))
+	for i := range memory {
+		memory[i] = ^memory[i]
+	}
+	return base64.StdEncoding.EncodeToString(memory)
+}
+
+// Go takes an address in the first page for nil.
+const firstPage = 4096
 
 // perform uses an ordinary Go client.
 func perform(ctx context.Context, r request) (answer, error) {

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/secret"
+)
+
+func (a *app) secretVerb() *cobra.Command {
+	return group("secret", "Keep secrets in the encrypted store",
+		verb("set NAME [< FILE]", "Store a secret from standard input, never from an argument", 1, 1, a.secretSet),
+		verb("list", "List the stored secrets, which cannot be read back", 0, 0, a.secretList),
+		verb("remove NAME", "Remove a stored secret", 1, 1, a.secretRemove))
+}
+
+func (a *app) secretSet(ctx context.Context, args []string) error {
+	name := args[0]
+	if err := secret.CheckName(name); err != nil {
+		return err
+	}
+	return a.withState(func(s *node.State) error {
+		value, err := readSecret(ctx, name)
+		if err == nil {
+			err = s.Stored.Set(name, string(value))
+		}
+		if err != nil {
+			return err
+		}
+		if source := config.ReadSettings(a.dir, &config.Report{}).Secrets[name]; source.Env+source.File != "" || source.OAuth != nil {
+			tell("warning: %v gives %s another source, so this value is not used until that is removed", source.Place, name)
+		}
+		return a.secretDone(name, "stored")
+	})
+}
+
+// readSecret does not echo what a person types, and gives the terminal back if they interrupt.
+func readSecret(ctx context.Context, name string) ([]byte, error) {
+	fd := int(os.Stdin.Fd())
+	before, notTerminal := term.GetState(fd)
+	type answer struct {
+		value []byte
+		err   error
+	}
+	read := make(chan answer, 1)
+	go func() {
+		var got answer
+		if notTerminal != nil {
+			got.value, got.err = config.Text("standard input", os.Stdin, 1<<20)
+		} else {
+			fmt.Fprintf(os.Stderr, "Value of %s: ", name)
+			got.value, got.err = term.ReadPassword(fd)
+			fmt.Fprintln(os.Stderr)
+		}
+		read <- got
+	}()
+	select {
+	case got := <-read:
+		return got.value, got.err
+	case <-ctx.Done():
+		if notTerminal == nil {
+			_ = term.Restore(fd, before)
+		}
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (a *app) secretList(context.Context, []string) error {
+	return a.withState(func(s *node.State) error {
+		entries, err := s.Stored.List()
+		if err != nil {
+			return err
+		}
+		return list(a, entries, "NAME UPDATED", func(e secret.Entry) []string { return []string{e.Name, moment(e.Updated)} })
+	})
+}
+
+func (a *app) secretRemove(_ context.Context, args []string) error {
+	return a.withState(func(s *node.State) error {
+		if err := s.Stored.Remove(args[0]); err != nil {
+			return err
+		}
+		return a.secretDone(args[0], "removed")
+	})
+}
+
+func (a *app) secretDone(name, state string) error {
+	if a.json {
+		return a.emit(struct {
+			Name  string `json:"name"`
+			State string `json:"state"`
+		}{name, state})
+	}
+	a.say("%s is %s", name, state)
+	return nil
+}

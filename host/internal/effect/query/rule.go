@@ -1,0 +1,122 @@
+package query
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/registry"
+)
+
+const (
+	defaultRows    = 1000
+	defaultTimeout = 5 * time.Second
+)
+
+// A Database is a plugin's database, as the operator describes it.
+type Database struct {
+	name string
+	// File is a SQLite database's path. Without one it is PostgreSQL, at dsn.
+	File       string
+	dsn        config.Value
+	rows       int
+	timeout    time.Duration
+	statements map[string]string
+}
+
+// changes knows a statement that writes by its first word. That only chooses
+// how it runs: the database itself keeps any other from writing.
+var changes = regexp.MustCompile(`(?is)^(\s|--[^\n]*|/\*.*?\*/)*(insert|update|delete|replace|merge|call|truncate)\b`)
+
+// NewDatabase checks a database of the workspace in dir, and returns a rule for each statement.
+func NewDatabase(dir, name string, source config.Database, report *config.Report) (*Database, []grant.Rule) {
+	d := &Database{
+		name: name, dsn: source.DSN, statements: map[string]string{},
+		rows: cmp.Or(int(source.Rows), defaultRows), timeout: cmp.Or(time.Duration(source.Timeout), defaultTimeout),
+	}
+	if file, ok := strings.CutPrefix(source.DSN.Text, "sqlite:"); ok {
+		if strings.HasPrefix(file, "//") || strings.HasPrefix(file, ":") || strings.HasPrefix(file, "file:") || strings.Contains(file, "?") || file == "" {
+			report.Errorf(source.DSN.Place, "after sqlite: comes a file's path and nothing else, as in sqlite:inventory.db")
+		}
+		d.File = config.Path(dir, file)
+	} else if source.DSN.Secret == "" {
+		// The parser's error would repeat the DSN, which may have a password.
+		if _, err := pgx.ParseConfig(source.DSN.Text); err != nil || source.DSN.Text == "" {
+			report.Errorf(source.DSN.Place, "write dsn as in sqlite:inventory.db, postgres://user@host/database or {secret: NAME}")
+		}
+	}
+	var rules []grant.Rule
+	for _, statement := range slices.Sorted(maps.Keys(source.Statements)) {
+		s := source.Statements[statement]
+		text := strings.TrimRight(s.SQL, "; \t\n")
+		if d.statements[statement] = text; text == "" {
+			report.Errorf(s.Place, "statement %s has no SQL", statement)
+		}
+		g := capabilities.SQLGrant{Database: name, Statement: statement, Digest: capabilities.Digest([]byte(text)), Max: grant.DefaultMaxReads}
+		if g.Write = *cmp.Or(s.Write, new(changes.MatchString(text))); g.Write {
+			g.Max = grant.DefaultMaxWrites
+		}
+		g.Max = *cmp.Or(s.Max, &g.Max)
+		rules = append(rules, Rule{source.Tools, s, g})
+	}
+	return d, rules
+}
+
+// A Rule is one statement from the settings.
+type Rule struct {
+	// tools is the database's list.
+	tools  []string
+	source config.Statement
+	grant  capabilities.SQLGrant
+}
+
+// For implements grant.Rule. A read tool gets no statement that writes.
+func (r Rule) For(tool *registry.Tool) grant.Rule {
+	if !grant.Covers(r.tools, tool) || !grant.Covers(r.source.Tools, tool) || r.grant.Write && tool.Effect == api.Read {
+		return nil
+	}
+	return r
+}
+
+// Reach implements grant.Rule.
+func (r Rule) Reach() grant.Reach {
+	if r.grant.Write {
+		return grant.LetsOut
+	}
+	return grant.Reads
+}
+
+// Templates implements grant.Rule.
+func (r Rule) Templates() (templates []config.Template) {
+	for _, param := range r.source.Params {
+		param.Value.Place = param.Place
+		templates = append(templates, param.Value)
+	}
+	return templates
+}
+
+// Grant implements grant.Rule. A parameter that is bound to an absent argument is NULL.
+func (r Rule) Grant(values grant.Values, to *capabilities.Grants) (err error) {
+	if r.source.Params != nil {
+		r.grant.Params = make([]capabilities.Field, len(r.source.Params))
+	}
+	for i, param := range r.source.Params {
+		if r.grant.Params[i].Any = param.Any; param.Any {
+			continue
+		}
+		if r.grant.Params[i].Value, err = values.Bind(param.Value); err != nil {
+			return err
+		}
+	}
+	to.SQL = append(to.SQL, r.grant)
+	return nil
+}

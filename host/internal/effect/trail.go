@@ -1,0 +1,128 @@
+package effect
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/secret"
+)
+
+// These keep one call from filling the ledger or the log.
+const (
+	maxRefusals = 32
+	maxTarget   = 1000
+)
+
+// A trail is what one call has done, and been refused.
+type trail struct {
+	// Acts are the effects that were allowed, in order.
+	Acts []*grant.Act
+	// Refused is the last one that was not.
+	Refused  *grant.Refusal
+	refusals int
+	// halted is a failure of the store, after which nothing more may happen.
+	halted error
+}
+
+// Wrote returns the last write that may have taken place, or nil.
+func (t *trail) Wrote() *grant.Act { return t.lastWrite(func(*grant.Act) bool { return true }) }
+
+// Unanswered returns a write of which it is not known whether it took place, or nil.
+func (t *trail) Unanswered() *grant.Act {
+	return t.lastWrite(func(act *grant.Act) bool { return act.Outcome == "" })
+}
+
+func (t *trail) lastWrite(such func(*grant.Act) bool) (last *grant.Act) {
+	for _, act := range t.Acts {
+		if act.Write && act.Left() && such(act) {
+			last = act
+		}
+	}
+	return last
+}
+
+// announce is the one door that every effect passes.
+func (c *Call) announce(act *grant.Act, content []byte) error {
+	if len(c.Acts) >= c.Limits.Effects {
+		return act.OverLimit(fmt.Sprintf("a call may have %d effects", c.Limits.Effects), "limits.effects")
+	}
+	if act.Write {
+		if c.Unanswered() != nil {
+			return act.Refuse("an earlier write of this call has no answer", "")
+		}
+		c.Detach()
+	}
+	record := c.recordOf(&act.Deed)
+	if record.Secret, record.Write = act.Secret, act.Write; content != nil {
+		record.RequestDigest = c.Digest(content)
+	}
+	// Once the call itself is on record, a local read can wait for the next
+	// commit, which comes before anything that was read can leave.
+	if act.Local && !act.Write && len(c.Acts) > 0 {
+		c.Journal.Add(record)
+	} else if c.halted = c.Journal.Commit(record); c.halted != nil {
+		return c.halted
+	}
+	c.Acts = append(c.Acts, act)
+	return nil
+}
+
+func asRefusal(err error) (*grant.Refusal, bool) { return errors.AsType[*grant.Refusal](err) }
+
+// judge splits an effect's error into the text that the guest may handle, and the error that stops it.
+func (c *Call) judge(err error) (failure string, stop error) {
+	if _, unavailable := errors.AsType[*secret.UnavailableError](err); err == nil || unavailable || c.halted != nil {
+		return "", err
+	}
+	if refusal, ok := asRefusal(err); ok {
+		c.refuse(refusal)
+		if c.refusals++; c.refusals >= maxRefusals {
+			return "", refusal
+		}
+	} else if fault, ok := errors.AsType[*grant.Fault](err); ok && c.refusals < maxRefusals {
+		c.refusals++
+		c.logger().Warn("an effect failed", "what", fault.Told, "why", c.Secrets.ScrubText(fault.Cause.Error()))
+	}
+	return c.Secrets.ScrubText(err.Error()), nil
+}
+
+func (c *Call) refuse(refusal *grant.Refusal) {
+	c.Refused = refusal
+	record := c.recordOf(&refusal.Deed)
+	record.Code, record.Message = refusal.Code(), c.Secrets.ScrubText(refusal.Reason)
+	if !c.Discreet || refusal.OverLimit {
+		record.Detail = c.Secrets.ScrubText(refusal.Remedy)
+	}
+	if c.ReadOnly && refusal.Write {
+		record.Detail += "; this is a read tool, so it also needs effect: write"
+		if refusal.HTTP {
+			record.Detail += ", or its grant read: true"
+		}
+	}
+	c.Journal.Add(record)
+	what := grant.Deed{Action: record.Action + record.Method, Target: record.Target + record.URL}
+	c.logger().Warn("a request was refused", "what", what.String(), "reason", record.Message, "to_allow", record.Detail)
+}
+
+// recordOf also cuts the deed, which the guest wrote, to a size that suits a message.
+func (c *Call) recordOf(deed *grant.Deed) ledger.Record {
+	target := c.Secrets.ScrubText(deed.Target)
+	if len(target) > maxTarget {
+		target = strings.ToValidUTF8(target[:maxTarget], "") + "…"
+		deed.Target = target
+	}
+	action := c.Secrets.ScrubText(deed.Action)
+	if !deed.HTTP {
+		if c.Discreet && !strings.HasPrefix(action, "sql.") {
+			target = ""
+		}
+		return ledger.Record{Stage: ledger.Effect, Action: action, Target: target}
+	}
+	if parts := strings.SplitN(target, "/", 4); c.Discreet && len(parts) == 4 {
+		target = strings.Join(parts[:3], "/")
+	}
+	return ledger.Record{Stage: ledger.Effect, Method: action, URL: target}
+}

@@ -1,0 +1,74 @@
+package workspace
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/effect/files"
+)
+
+// guardMounts gathers all that decides calls or holds a secret, and refuses the mounts that reach any of it.
+func (w *Workspace) guardMounts(dir string, policyFiles []string, report *config.Report) {
+	var rules []files.Rule
+	for _, p := range w.Plugins {
+		for _, rule := range p.rules {
+			if mount, ok := rule.(files.Rule); ok {
+				rules = append(rules, mount)
+			}
+		}
+	}
+	w.checkDatabaseFiles(dir, report)
+	if len(rules) == 0 {
+		return
+	}
+	g := files.NewGuard(dir)
+	g.Protect("the workspace's settings", config.SettingsFile)
+	g.Protect("the workspace's state", StateDir, filepath.Join(StateDir, CacheDir), filepath.Join(StateDir, DatabaseFile), filepath.Join(StateDir, RootKeyFile), SecretsKeyFile(dir))
+	g.Protect("the workspace's policies", policyFiles...)
+	g.Protect("the workspace's plugins", config.PluginsDir)
+	if w.Settings.Egress.CA != "" {
+		g.Protect("the certificates in egress.ca", w.Settings.Egress.CA)
+	}
+	for name, source := range w.Settings.Secrets {
+		if source.File != "" {
+			g.Protect("the file of secret "+name, source.File)
+		}
+	}
+	for _, p := range w.Plugins {
+		g.Protect("plugin "+p.Name, p.file, path.Join(path.Dir(p.file), config.ManifestFile), path.Dir(p.file))
+		for name, database := range p.Databases {
+			if database.File != "" {
+				g.Protect("the database "+name, database.File)
+			}
+		}
+		for _, rule := range w.Settings.Plugins[p.Name].HTTP {
+			for _, field := range rule.Fields {
+				if field.File != "" {
+					g.Protect("the pinned file "+field.File, field.File)
+				}
+			}
+		}
+	}
+	for _, rule := range rules {
+		g.Check(rule, report)
+	}
+	w.Guard = g
+}
+
+func (w *Workspace) checkDatabaseFiles(dir string, report *config.Report) {
+	own, _ := os.Stat(filepath.Join(dir, StateDir, DatabaseFile))
+	for _, p := range w.Plugins {
+		for name, database := range p.Databases {
+			at := w.Settings.Plugins[p.Name].SQL[name].DSN.Place
+			switch info, err := os.Stat(database.File); {
+			case database.File == "":
+			case os.SameFile(info, own) || filepath.Dir(database.File) == filepath.Join(dir, StateDir):
+				report.Errorf(at, "the workspace's own state cannot be granted; keep this database somewhere else")
+			case err != nil:
+				report.Warnf(at, "the statements of %s will fail: %v", name, err)
+			}
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package workspace
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/effect"
+	"github.com/toolgate/toolgate/host/internal/sandbox"
+)
+
+// Memory is the budget of all plugins together.
+func (w *Workspace) Memory() int { return cmp.Or(int(w.Settings.Limits.Memory), sandbox.DefaultBudget) }
+
+// maxMemory is as much as the engine can address.
+const maxMemory = 2 << 30
+
+func (w *Workspace) limitsOf(settings config.Plugin, report *config.Report) (sandbox.Limits, effect.Limits) {
+	given, share := settings.Limits, w.Memory()/2
+	switch at := settings.Place.At("limits", "memory"); {
+	case given.Memory > maxMemory:
+		report.Errorf(at, "a plugin can have up to 2GiB")
+	case int(given.Memory) > share:
+		report.Errorf(at, "no plugin may have more than half of the host's memory, which is %s; raise limits.memory at the top of this file", humanize.IBytes(uint64(w.Memory())))
+	}
+	guest, effects := sandbox.DefaultLimits, effect.DefaultLimits
+	return sandbox.Limits{
+			Timeout: cmp.Or(time.Duration(given.Timeout), guest.Timeout),
+			Memory:  cmp.Or(int(given.Memory), min(guest.Memory, share)),
+			Output:  cmp.Or(int(given.Output), guest.Output),
+			Log:     cmp.Or(int(given.Log), guest.Log),
+			Compile: cmp.Or(int(given.Compile), guest.Compile),
+		}, effect.Limits{
+			Response:  cmp.Or(int(given.Response), effects.Response),
+			Written:   cmp.Or(int(given.Written), effects.Written),
+			OpenFiles: cmp.Or(int(given.OpenFiles), effects.OpenFiles),
+			Effects:   cmp.Or(int(given.Effects), effects.Effects),
+		}
+}
