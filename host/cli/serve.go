@@ -59,8 +59,7 @@ func (a *app) serveStdio(ctx context.Context, caller api.Caller) error {
 			n.Workspace.Settings.ListeningAt(listener.Addr().String())
 			go func() { _ = server.HTTP(ctx, server.Pages(), a.log, listener) }()
 		}
-		n.WarnOfSecrets()
-		n.Warm()
+		warmUp(n)
 		if err := server.Stdio(ctx, h, a.log, caller, os.Stdin, os.Stdout); err != nil {
 			return fmt.Errorf("standard input must be MCP, one JSON-RPC message to a line: %w", err)
 		}
@@ -79,8 +78,13 @@ func (a *app) serveHTTP(ctx context.Context, address string) error {
 			a.log.Warn("tokens reach this address unencrypted; put a TLS proxy in front of it")
 		}
 		a.log.Info("serving MCP", "url", "http://"+listener.Addr().String()+"/mcp", "tools", len(n.Workspace.Tools))
-		n.WarnOfSecrets()
-		n.Warm()
+		warmUp(n)
 		return server.HTTP(ctx, server.Handler(h, n), a.log, listener)
 	})
+}
+
+func warmUp(n *node.Node) {
+	server.BoundGarbage(n.Workspace.Memory())
+	n.WarnOfSecrets()
+	n.Warm()
 }

@@ -26,3 +26,13 @@ func TuneRuntime() {
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 }
+
+// BoundGarbage has the collector work harder once the heap has grown by the
+// plugins' whole budget, so that what guests leave behind is not five times that.
+func BoundGarbage(budget int) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		var now runtime.MemStats
+		runtime.ReadMemStats(&now)
+		debug.SetMemoryLimit(int64(2*now.Sys) + int64(max(budget, 1<<30)))
+	}
+}

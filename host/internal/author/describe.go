@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -47,7 +46,7 @@ func describe(ctx context.Context, open func() (*sandbox.Sandbox, error), name s
 	}
 	defer box.Close()
 	job := sandbox.Job{Export: "toolgate_describe", Plugin: sandbox.Plugin{Name: name, Digest: capabilities.Digest(module), Limits: sandbox.DefaultLimits}}
-	job.Plugin.Limits.Timeout, job.Plugin.Limits.Memory, job.Plugin.Limits.Compile = time.Minute, describeBudget/4, math.MaxInt32
+	job.Plugin.Limits.Timeout, job.Plugin.Limits.Memory, job.Plugin.Limits.Compile = time.Minute, describeBudget/4, time.Hour
 	var answers [2]struct {
 		Manifest description `json:"manifest"`
 		Draw     uint64      `json:"draw"`

@@ -106,7 +106,7 @@ type Limits struct {
 	Written   Size     `yaml:"written"`
 	OpenFiles Count    `yaml:"open_files"`
 	Effects   Count    `yaml:"effects"`
-	Compile   Count    `yaml:"compile"`
+	Compile   Duration `yaml:"compile"`
 }
 
 // A Tool is what the operator says about one tool.

@@ -29,6 +29,8 @@ func i64(n int64) code     { return join(code{0x42}, signed(n)) }
 func call(f int) code      { return join(code{0x10}, number(f)) }
 func getGlobal(g int) code { return join(code{0x23}, number(g)) }
 func setGlobal(g int) code { return join(code{0x24}, number(g)) }
+func getLocal(l int) code  { return join(code{0x20}, number(l)) }
+func setLocal(l int) code  { return join(code{0x21}, number(l)) }
 func forever(body ...code) code {
 	return join(code{0x03, 0x40}, join(body...), code{0x0c, 0}, end)
 }
@@ -66,6 +68,10 @@ type guest struct {
 	pages     int
 	// start is the number of the start function, counting from 1.
 	start int
+	// locals is how many i32 locals each function has, after its parameters.
+	locals int
+	// custom is the content of a custom section.
+	custom code
 }
 
 func (g guest) assemble() []byte {
@@ -80,10 +86,13 @@ func (g guest) assemble() []byte {
 		}
 		declared = append(declared, number(i))
 		exports = append(exports, join(sized(code(f.name)), code{0}, number(i)))
-		bodies = append(bodies, sized(join(code{0}, f.body, end)))
+		bodies = append(bodies, sized(join(code{1}, number(g.locals), code{0x7f}, f.body, end)))
 	}
 	section := func(id byte, content code) code { return join(code{id}, sized(content)) }
-	var start code
+	var start, custom code
+	if g.custom != nil {
+		custom = section(0, g.custom)
+	}
 	if g.start > 0 {
 		start = section(8, number(g.start-1))
 	}
@@ -92,7 +101,7 @@ func (g guest) assemble() []byte {
 		section(4, vector(code{0x70, 0, 1})), section(5, vector(join(code{0}, number(max(g.pages, 1))))),
 		section(6, vector(join(code{0x7f, 1}, i32(0), end), join(code{0x7b, 1, 0xfd, 12}, make(code, 16), end))),
 		section(7, vector(exports...)), start, section(12, number(1)), section(10, vector(bodies...)),
-		section(11, vector(join(code{1}, sized(code("data"))))))
+		section(11, vector(join(code{1}, sized(code("data"))))), custom)
 }
 
 // running returns a guest whose export run has the given body.

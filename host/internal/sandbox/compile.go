@@ -3,55 +3,117 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
-
-	"github.com/tetratelabs/wazero"
+	"time"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
-func (s *Sandbox) compile(digest string, source func() ([]byte, error)) (wazero.CompiledModule, error) {
+const (
+	// With two, no one plugin keeps another from being compiled.
+	maxCompiling = 2
+	// A module may take this much memory to compile, or a plugin's share of the budget if that is more.
+	compileMemory = 1 << 30
+)
+
+// compileTime is some ten times what an ordinary module of that size takes.
+func compileTime(size int) time.Duration {
+	return min(5*time.Second+time.Duration(size>>20)*10*time.Second, 2*time.Minute)
+}
+
+// compile loads the program's code. Nothing of a module is read in this
+// process until a compiler process has got through all of it.
+func (p *program) compile(source func() ([]byte, error)) error {
+	s := p.sandbox
 	module, err := source()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if capabilities.Digest(module) != digest {
-		return nil, errors.New("its module changed after it was loaded; restart the host")
+	if capabilities.Digest(module) != p.Digest {
+		return errors.New("its module changed after it was loaded; restart the host")
+	}
+	codeSize, err := p.precompile(module)
+	if err != nil {
+		return err
+	}
+	if err := p.reserveFixed(codeSize); err != nil {
+		return err
 	}
 	rewritten, err := rewrite.Module(module)
 	if err != nil {
-		return nil, err
-	}
-	if err := s.validateOnce(digest, module); err != nil {
-		return nil, err
-	}
-	// With more workers, a panic in the compiler would be on a goroutine where nothing recovers it.
-	return s.runtime.CompileModule(s.lifetime, rewritten)
-}
-
-// validateOnce has an empty file in the cache remember that a digest passed.
-func (s *Sandbox) validateOnce(digest string, module []byte) error {
-	if s.cacheDir == "" {
-		return validate(module)
-	}
-	marker := filepath.Join(s.cacheDir, "valid-"+strings.TrimPrefix(digest, "sha256:"))
-	if _, err := os.Stat(marker); err == nil {
-		return nil
-	}
-	if err := validate(module); err != nil {
 		return err
 	}
-	return os.WriteFile(marker, nil, 0o600)
+	p.overhead = rewritten.Overhead
+	p.compiled, err = s.runtime.CompileModule(s.lifetime, rewritten.Module)
+	return err
 }
 
-// validate checks the module as its author wrote it, since invalid code might
-// become valid among the rewrite's additions.
-func validate(module []byte) error {
-	ctx := context.Background()
-	validator := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter().WithDebugInfoEnabled(false))
-	_, err := validator.CompileModule(ctx, module)
-	return errors.Join(err, validator.Close(ctx))
+// precompile sees to it that the module is in the cache, and returns the size
+// of its code. A file beside that remembers both.
+func (p *program) precompile(module []byte) (int, error) {
+	s := p.sandbox
+	if s.cacheDir == "" {
+		return 0, validate(module)
+	}
+	marker := filepath.Join(s.cacheDir, "compiled-"+strings.TrimPrefix(p.Digest, "sha256:"))
+	noted, _ := os.ReadFile(marker)
+	if size, err := strconv.Atoi(string(noted)); err == nil {
+		return size, nil
+	}
+	select {
+	case s.compiling <- struct{}{}:
+		defer func() { <-s.compiling }()
+	case <-s.lifetime.Done():
+		return 0, errShuttingDown
+	}
+	scratch, err := os.MkdirTemp(s.cacheDir, "compiling-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
+
+	allowed := p.Limits.Compile
+	if allowed == 0 {
+		allowed = compileTime(len(module))
+	}
+	ctx, cancel := context.WithTimeout(s.lifetime, allowed)
+	defer cancel()
+	memory := max(compileMemory, s.budget.share())
+	switch err := runCompiler(ctx, scratch, module, memory); {
+	case s.lifetime.Err() != nil:
+		return 0, errShuttingDown
+	case err != nil && ctx.Err() != nil:
+		return 0, errorf(OverLimit, "plugin %s takes more than %v to compile (limits.compile)", p.Name, allowed)
+	case errors.Is(err, errCompilerFull):
+		return 0, errorf(OverLimit, "plugin %s takes more than %d bytes of memory to compile (half of the host's limits.memory)", p.Name, memory)
+	case err != nil:
+		return 0, err
+	}
+	size, err := adopt(filepath.Join(scratch, compilerOutput), s.cacheDir)
+	if err != nil {
+		return 0, fmt.Errorf("fill the compile cache: %w", err)
+	}
+	return size, os.WriteFile(marker, []byte(strconv.Itoa(size)), 0o600)
+}
+
+// adopt moves the files of one cache into another, and returns their size.
+func adopt(from, to string) (size int, err error) {
+	err = fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return errors.Join(err, os.MkdirAll(filepath.Join(to, name), 0o700))
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		size += int(info.Size())
+		return os.Rename(filepath.Join(from, name), filepath.Join(to, name))
+	})
+	return size, err
 }

@@ -19,12 +19,12 @@ const maxRequestHead = 64 << 10
 var le = binary.LittleEndian
 
 var extismFunctions = []hostFunction{
-	{"alloc", "I:I", func(in *instance, s []uint64) { s[0] = must(in.kernel.allocate(s[0], in.room())) }},
+	{"alloc", "I:I", func(in *instance, s []uint64) { s[0] = must(in.allocate(s[0])) }},
 	{"free", "I:", func(in *instance, s []uint64) { in.kernel.free(s[0]) }},
 	{"length", "I:I", (*instance).blockLength},
 	{"length_unsafe", "I:I", (*instance).blockLength},
 	{"reset", ":", func(in *instance, _ []uint64) { in.kernel = in.kernel.emptied() }},
-	{"memory_bytes", ":I", func(in *instance, s []uint64) { s[0] = uint64(in.kernel.size()) }},
+	{"memory_bytes", ":I", func(in *instance, s []uint64) { s[0] = uint64(len(in.kernel.space.content)) }},
 
 	{"load_u8", "I:i", func(in *instance, s []uint64) { s[0] = uint64(in.shared(s[0], 1)[0]) }},
 	{"load_u64", "I:I", func(in *instance, s []uint64) { s[0] = le.Uint64(in.shared(s[0], 8)) }},
@@ -51,6 +51,7 @@ var extismFunctions = []hostFunction{
 			in.stop(errorf(OverLimit, "the plugin's variables are over %d bytes", maxVariables))
 		}
 		in.kernel.free(s[1])
+		in.afford(0)
 	}},
 
 	{"http_request", "II:I", (*instance).httpRequest},
@@ -70,10 +71,8 @@ var extismFunctions = []hostFunction{
 func (in *instance) blockLength(s []uint64) { s[0] = uint64(len(in.kernel.block(s[0]))) }
 
 func (in *instance) shared(address, length uint64) []byte {
-	return must(span(in.kernel.space, address, length))
+	return must(span(in.kernel.space.content, address, length))
 }
-
-func (in *instance) share(content []byte) uint64 { return must(in.kernel.store(content, in.room())) }
 
 func logAt(level slog.Level) func(*instance, []uint64) {
 	return func(in *instance, s []uint64) {

@@ -37,10 +37,14 @@ func offerImports(ctx context.Context, runtime wazero.Runtime) error {
 	return nil
 }
 
-// Call checks the deadline first, because the meter does not see the time that imports take.
+// Call checks the deadline first, because the meter does not see the time that
+// imports take, and the stack, which stays as large for as long as they do.
 func (f hostFunction) Call(ctx context.Context, stack []uint64) {
 	in, _ := ctx.Value(instanceKey{}).(*instance)
 	in.stopIfDue()
+	if len(*in.stack) > in.stackSize {
+		in.stackGrew()
+	}
 	f.run(in, stack)
 }
 

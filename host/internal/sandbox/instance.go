@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -36,10 +33,13 @@ type instance struct {
 	self    context.Context
 	module  api.Module
 	memory  memory
-	exports map[string]api.Function
+	exports map[string]*export
+	// held is its part of the budget, and resident as much linear memory as it may have touched.
+	held, resident int
 
 	globals    []api.MutableGlobal
 	tainted    api.Global
+	cramped    api.Global
 	references api.Global
 
 	drewRandom bool
@@ -52,43 +52,43 @@ type instance struct {
 
 type instanceKey struct{}
 
-// newInstance returns an instance that is ready for a call: laid out from the
-// snapshot if there is one, and otherwise started by its own code.
-func (p *program) newInstance() (*instance, error) {
-	in := &instance{program: p, memory: &heapMemory{}, exports: map[string]api.Function{}}
-	in.self = context.WithValue(context.Background(), instanceKey{}, in)
-	if err := in.instantiate(); err != nil {
-		return nil, p.unusable(err)
+// setUp makes a new instance ready for a call: laid out from the snapshot if
+// there is one, and otherwise started by its own code.
+func (in *instance) setUp(ctx context.Context) error {
+	p := in.program
+	in.self, in.exports = context.WithValue(context.Background(), instanceKey{}, in), map[string]*export{}
+	switch err := in.instantiate(); {
+	case err != nil:
+		return p.unusable(err)
+	case p.snapshot == nil:
+		return in.start(ctx)
+	case !p.snapshot.restore(in):
+		return p.unusable(errors.New("its snapshot could not be restored"))
 	}
-	if p.snapshot != nil {
-		if !p.snapshot.restore(in) {
-			in.close()
-			return nil, p.unusable(errors.New("its snapshot could not be restored"))
-		}
-		return in, nil
-	}
-	if err := in.start(); err != nil {
-		in.close()
-		return nil, err
-	}
-	return in, nil
+	return nil
 }
 
-func (in *instance) instantiate() (err error) {
+func (in *instance) instantiate() error {
 	p := in.program
+	var from image = copiedImage(nil)
 	if p.snapshot != nil {
-		if in.memory, err = p.snapshot.image.newMemory(p.Limits.Memory); err != nil {
-			return err
-		}
+		from = p.snapshot.image
 	}
+	memory, err := from.newMemory(p.Limits.Memory)
+	if err != nil {
+		return err
+	}
+	in.memory = memory
 	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return (*allocation)(in) })
-	in.module, err = p.sandbox.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.self, allocator),
+	module, err := p.sandbox.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.self, allocator),
 		p.compiled, wazero.NewModuleConfig().WithName("").WithStartFunctions())
 	if err != nil {
 		in.memory.free()
 		return err
 	}
+	in.module = module
 	in.tainted = in.module.ExportedGlobal(rewrite.Tainted)
+	in.cramped = in.module.ExportedGlobal(rewrite.Cramped)
 	in.references = in.module.ExportedGlobal(rewrite.References)
 	for {
 		global, ok := in.module.ExportedGlobal(rewrite.Global(len(in.globals))).(api.MutableGlobal)
@@ -99,13 +99,17 @@ func (in *instance) instantiate() (err error) {
 	}
 }
 
-func (in *instance) close() { _ = in.module.Close(in.self) }
+func (in *instance) close() {
+	if in.module != nil {
+		_ = in.module.Close(in.self)
+	}
+}
 
 // start runs the module's own initialisation, with no authority. _start is a
 // command's main function, and is never run.
-func (in *instance) start() error {
+func (in *instance) start(ctx context.Context) error {
 	// A timeout that suits a quick tool may be too short for its runtime to start.
-	defer in.begin(in.program.sandbox.lifetime, max(in.program.Limits.Timeout, time.Second), Inert{})()
+	defer in.begin(ctx, max(in.program.Limits.Timeout, time.Second), Inert{})()
 	initialize := "_initialize"
 	if in.export(initialize) == nil && in.export("hs_init") == nil {
 		initialize = "__wasm_call_ctors"
@@ -142,8 +146,8 @@ func (in *instance) call(ctx context.Context, job Job, effects Effects) ([]byte,
 	switch message := in.kernel.block(in.kernel.errorHandle); {
 	case err != nil:
 		return nil, in.explain(err)
-	case in.starved && (status != 0 || len(message) > 0):
-		return nil, in.program.overMemory()
+	case (status != 0 || len(message) > 0) && in.wanting() != nil:
+		return nil, in.wanting()
 	case len(message) > 0:
 		return nil, errorf(Failed, "%s", excerpt(message))
 	case status != 0 && in.crashed:
@@ -170,7 +174,7 @@ func (in *instance) exchange(job Job) (output []byte, status uint32, err error) 
 	if in.direct() {
 		err = in.writeInput(job.Input)
 	} else {
-		err = in.kernel.setInput(job.Input, in.room())
+		err = in.shareInput(job.Input)
 	}
 	if err != nil {
 		return nil, 0, err
@@ -184,6 +188,19 @@ func (in *instance) exchange(job Job) (output []byte, status uint32, err error) 
 		output, err = in.kernel.output()
 	}
 	return output, uint32(result), err
+}
+
+// shareInput may be stopped for want of memory, as a host function is, but has no engine around it.
+func (in *instance) shareInput(input []byte) (err error) {
+	defer func() {
+		if in.stopped != nil {
+			_, err = recover(), in.stopped
+		}
+	}()
+	in.kernel.inputLength = uint64(len(input))
+	in.kernel.inputAt, err = in.allocate(in.kernel.inputLength)
+	copy(in.kernel.block(in.kernel.inputAt), input)
+	return err
 }
 
 func (in *instance) writeInput(input []byte) error {
@@ -202,77 +219,4 @@ func (in *instance) readOutput() ([]byte, error) {
 		return nil, err
 	}
 	return span(in.memory.bytes(), place>>32, uint64(uint32(place)))
-}
-
-// export looks a function up once, since each look-up allocates a stack for it.
-func (in *instance) export(name string) api.Function {
-	function, ok := in.exports[name]
-	if !ok {
-		function = in.module.ExportedFunction(name)
-		// The engine would take a number given for a reference as a host address.
-		if function != nil && slices.ContainsFunc(function.Definition().ParamTypes(), func(t api.ValueType) bool { return t != api.ValueTypeI32 }) {
-			function = nil
-		}
-		in.exports[name] = function
-	}
-	return function
-}
-
-// invoke calls an export, if it exists, with one argument and then zeros. It
-// returns the first result, or 0.
-func (in *instance) invoke(name string, argument uint64) (uint64, error) {
-	function := in.export(name)
-	if function == nil {
-		return 0, nil
-	}
-	stack := [2]uint64{argument}
-	in.running = function
-	if err := function.CallWithStack(in.self, stack[:]); err != nil {
-		in.crashed = true
-		return 0, err
-	}
-	if stackSize(function) > maxKeptStack {
-		delete(in.exports, name)
-	}
-	return stack[0], nil
-}
-
-const maxKeptStack = 256 << 10
-
-// stackSize is the size of a function's native stack, which only grows. wazero
-// has no setting or accessor for it, so a test holds this to the pinned release.
-func stackSize(function api.Function) int {
-	if stack := reflect.ValueOf(function).Elem().FieldByName("stack"); stack.Kind() == reflect.Slice {
-		return stack.Len()
-	}
-	return 0
-}
-
-// explain turns whatever ended the guest into what the caller is told.
-func (in *instance) explain(err error) error {
-	// The engine appends a stack trace to the first line.
-	cause, _, _ := strings.Cut(err.Error(), "\n")
-	switch {
-	case in.stopped != nil:
-		return in.stopped
-	case in.starved || errors.Is(err, errNoRoom):
-		return in.program.overMemory()
-	case cause == "stack overflow":
-		return errTooDeep
-	}
-	cause = strings.TrimSuffix(strings.TrimPrefix(cause, "wasm error: "), " (recovered by wazero)")
-	if said, _, _ := strings.Cut(strings.TrimSpace(string(in.printed)), "\n"); said != "" {
-		cause += ", after printing: " + excerpt([]byte(said))
-	}
-	return errorf(Trapped, "the plugin crashed: %s", cause)
-}
-
-// excerpt makes text of a guest's message, of a length that suits an error.
-func excerpt(message []byte) string {
-	const limit = 4 << 10
-	text := strings.ToValidUTF8(string(message[:min(len(message), limit)]), "\uFFFD")
-	if len(message) > limit {
-		text += "…"
-	}
-	return text
 }

@@ -22,17 +22,17 @@ type Plugin struct {
 // Limits bound one call.
 type Limits struct {
 	Timeout time.Duration
-	// Memory covers linear memory, Extism blocks and variables together.
+	// Memory covers linear memory and Extism blocks together.
 	Memory int
 	Output int
 	// Log covers what the guest logs and prints.
 	Log int
-	// Compile bounds the cost of compiling the module, in millions of the rewrite's units.
-	Compile int
+	// Compile is how long the module may take to compile. Zero goes by its size.
+	Compile time.Duration
 }
 
 // DefaultLimits suit most plugins.
-var DefaultLimits = Limits{Timeout: 10 * time.Second, Memory: 128 << 20, Output: 4 << 20, Log: 1 << 20, Compile: 50}
+var DefaultLimits = Limits{Timeout: 10 * time.Second, Memory: 128 << 20, Output: 4 << 20, Log: 1 << 20}
 
 // A Job is one call of an export.
 type Job struct {
@@ -75,6 +75,7 @@ func errorf(kind Kind, format string, args ...any) *Error {
 }
 
 var (
-	errCancelled = errorf(Cancelled, "the call was cancelled")
-	errTooDeep   = errorf(OverLimit, "the plugin's calls are nested too deeply")
+	errCancelled    = errorf(Cancelled, "the call was cancelled")
+	errShuttingDown = errorf(Busy, "the host is shutting down")
+	errTooDeep      = errorf(OverLimit, "the plugin's calls are nested too deeply; its stack may take %d bytes", maxStack)
 )

@@ -6,16 +6,21 @@ import (
 	"slices"
 )
 
-// blockGap precedes each block, so that no handle is 0. It also pays for the
-// block's entry in the list.
-const blockGap = 24
+const (
+	// blockGap precedes each block, so that no handle is 0.
+	blockGap = 24
+	// blockCost pays for a block's entry in the list, and for the list's growth.
+	blockCost = 48
+)
 
 var errNoRoom = errors.New("out of memory")
 
 // A kernel is Extism's memory between host and guest: one flat space of
 // blocks, whose handles are byte addresses.
 type kernel struct {
-	space []byte
+	space buffer
+	// peak is the most that this call has used, which freeing a block does not give back.
+	peak int
 	// blocks is in address order.
 	blocks []kernelBlock
 
@@ -31,34 +36,42 @@ type kernelBlock struct {
 
 // emptied returns a kernel with nothing in it, on the same buffers if they are small.
 func (k *kernel) emptied() kernel {
-	if cap(k.space) > 1<<20 {
+	if k.peak > offHeapAbove/4 {
+		k.space.free()
 		return kernel{}
 	}
-	return kernel{space: k.space[:0], blocks: k.blocks[:0]}
+	k.space.resize(0, 0)
+	return kernel{space: k.space, blocks: k.blocks[:0]}
 }
 
-func (k *kernel) size() int { return len(k.space) }
+func (k *kernel) size() int { return k.peak }
 
 // allocate returns the handle of length zeros. They are padded to whole words,
 // as guests read and write the last one whole.
-func (k *kernel) allocate(length uint64, room int) (uint64, error) {
+func (in *instance) allocate(length uint64) (uint64, error) {
+	k, limit := &in.kernel, in.program.Limits.Memory
 	if length == 0 {
 		return 0, nil
-	}
-	padded := blockGap + (length+7)&^7
-	if room < 0 || length > uint64(room) || padded > uint64(room) {
+	} else if length > uint64(limit) {
 		return 0, errNoRoom
 	}
-	handle := uint64(len(k.space)) + blockGap
-	k.space = append(k.space, make([]byte, padded)...)
-	k.blocks = append(k.blocks, kernelBlock{handle: handle, length: length})
-	return handle, nil
+	handle := len(k.space.content) + blockGap
+	end := handle + int(length+7)&^7
+	peak := max(k.peak, end+blockCost*(len(k.blocks)+1))
+	if peak-k.peak > in.room() {
+		return 0, errNoRoom
+	}
+	in.afford(peak - k.peak)
+	k.space.resize(end, limit)
+	k.blocks, k.peak = append(k.blocks, kernelBlock{handle: uint64(handle), length: length}), peak
+	return uint64(handle), nil
 }
 
-func (k *kernel) store(content []byte, room int) (uint64, error) {
-	handle, err := k.allocate(uint64(len(content)), room)
-	copy(k.block(handle), content)
-	return handle, err
+// share copies content into a new block.
+func (in *instance) share(content []byte) uint64 {
+	handle := must(in.allocate(uint64(len(content))))
+	copy(in.kernel.block(handle), content)
+	return handle
 }
 
 func (k *kernel) find(handle uint64) *kernelBlock {
@@ -72,7 +85,7 @@ func (k *kernel) find(handle uint64) *kernelBlock {
 // block returns the content of a block, or nothing if handle does not start one.
 func (k *kernel) block(handle uint64) []byte {
 	if b := k.find(handle); b != nil {
-		return k.space[handle : handle+b.length]
+		return k.space.content[handle : handle+b.length]
 	}
 	return nil
 }
@@ -86,14 +99,9 @@ func (k *kernel) free(handle uint64) {
 	}
 	b.freed = true
 	for last := len(k.blocks) - 1; last >= 0 && k.blocks[last].freed; last-- {
-		k.space, k.blocks = k.space[:k.blocks[last].handle-blockGap], k.blocks[:last]
+		k.space.resize(int(k.blocks[last].handle-blockGap), 0)
+		k.blocks = k.blocks[:last]
 	}
 }
 
-func (k *kernel) setInput(input []byte, room int) (err error) {
-	k.inputAt, err = k.store(input, room)
-	k.inputLength = uint64(len(input))
-	return err
-}
-
-func (k *kernel) output() ([]byte, error) { return span(k.space, k.outputAt, k.outputLength) }
+func (k *kernel) output() ([]byte, error) { return span(k.space.content, k.outputAt, k.outputLength) }

@@ -30,33 +30,35 @@ func span(b []byte, address, length uint64) ([]byte, error) {
 	return b[address : address+length], nil
 }
 
-// heapImage is the portable image: a reset copies all of it.
-type heapImage []byte
+// copiedImage is the portable image: a reset copies all of it.
+type copiedImage []byte
 
-func (i heapImage) newMemory(int) (memory, error) {
-	return &heapMemory{image: i, content: make([]byte, 0, len(i))}, nil
+func (i copiedImage) newMemory(limit int) (memory, error) {
+	return &copiedMemory{image: i, limit: limit}, nil
 }
 
-func (heapImage) close() {}
+func (copiedImage) close() {}
 
-type heapMemory struct{ image, content []byte }
-
-func (m *heapMemory) bytes() []byte { return m.content }
-
-func (m *heapMemory) resize(size int) []byte {
-	m.content = append(m.content, make([]byte, size-len(m.content))...)
-	return m.content
+type copiedMemory struct {
+	buffer
+	image []byte
+	limit int
 }
 
-func (m *heapMemory) reset() error {
-	if cap(m.content) > len(m.image)+maxResident {
-		m.content = nil
+func (m *copiedMemory) bytes() []byte { return m.content[:len(m.content):len(m.content)] }
+
+func (m *copiedMemory) resize(size int) []byte {
+	m.buffer.resize(size, m.limit)
+	return m.bytes()
+}
+
+func (m *copiedMemory) reset() error {
+	if len(m.content) > len(m.image)+maxResident {
+		m.free()
 	}
-	m.content = append(m.content[:0], m.image...)
+	copy(m.resize(len(m.image)), m.image)
 	return nil
 }
-
-func (m *heapMemory) free() { m.content = nil }
 
 // maxResident is the most that an idle instance keeps of what its calls touched.
 const maxResident = 16 << 20

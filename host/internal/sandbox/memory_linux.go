@@ -19,6 +19,16 @@ const (
 	reshareEvery = 64
 )
 
+const access = unix.PROT_READ | unix.PROT_WRITE
+
+// reserve returns zeros that take memory only once they are touched, or nil.
+func reserve(size int) []byte {
+	space, _ := unix.Mmap(-1, 0, size, access, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	return space
+}
+
+func release(space []byte) { _ = unix.Munmap(space) }
+
 // A mappedImage lives in a memfd that each instance maps privately, so
 // instances share the pages that they only read.
 type mappedImage struct {
@@ -62,14 +72,13 @@ func (i *mappedImage) newMemory(limit int) (memory, error) { return i.newMapping
 
 // newMapping reserves limit bytes of zeros, and lays the image over their start.
 func (i *mappedImage) newMapping(limit int) (*mappedMemory, error) {
-	const access = unix.PROT_READ | unix.PROT_WRITE
-	space, err := unix.Mmap(-1, 0, limit, access, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err != nil {
-		return nil, err
+	space := reserve(limit)
+	if space == nil {
+		return nil, errors.New("the system has no address space for its memory")
 	}
 	// A huge page would be reported, and cleared, as two megabytes. Kernels without them refuse.
 	_ = unix.Madvise(space, unix.MADV_NOHUGEPAGE)
-	_, err = unix.MmapPtr(int(i.file.Fd()), 0, unsafe.Pointer(&space[0]), uintptr(len(i.content)), access, unix.MAP_PRIVATE|unix.MAP_FIXED)
+	_, err := unix.MmapPtr(int(i.file.Fd()), 0, unsafe.Pointer(&space[0]), uintptr(len(i.content)), access, unix.MAP_PRIVATE|unix.MAP_FIXED)
 	if err != nil {
 		return nil, errors.Join(err, unix.Munmap(space))
 	}
@@ -122,7 +131,7 @@ func (m *mappedMemory) reshare() error { return unix.Madvise(m.space, unix.MADV_
 
 func (m *mappedMemory) free() {
 	if m.space != nil {
-		_ = unix.Munmap(m.space)
+		release(m.space)
 	}
 	m.space, m.size = nil, 0
 }

@@ -1,8 +1,9 @@
 package sandbox
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,19 +17,29 @@ type program struct {
 	sandbox *Sandbox
 	Plugin
 
-	// loaded is closed once the fields below it are final.
-	loaded   chan struct{}
-	loadedAt time.Time
-	err      error
+	// loaded is closed once the fields down to snapshot are final.
+	loaded chan struct{}
+	err    error
+	// retryAt keeps a broken module from being compiled again for every call.
+	retryAt  time.Time
 	compiled wazero.CompiledModule
+	// overhead is what an instance takes beside its linear memory, which starts at declaredSize.
+	overhead, declaredSize int
+	// fixed is the memory of the code and the snapshot.
+	fixed int
 	// snapshot is nil if the module cannot be restored, and so starts anew for each call.
 	snapshot *snapshot
 
 	running chan struct{}
 	waiting atomic.Int32
 
-	mu   sync.Mutex
+	// Sandbox.mu guards the rest.
 	idle []*instance
+	// used is all that it holds of the budget.
+	used int
+	// users counts the jobs and tasks that keep it loaded.
+	users  int
+	usedAt time.Time
 }
 
 func newProgram(s *Sandbox, plugin Plugin) *program {
@@ -40,29 +51,58 @@ func newProgram(s *Sandbox, plugin Plugin) *program {
 	}
 }
 
+// use needs Sandbox.mu, and is owed a done.
+func (p *program) use() {
+	p.users++
+	p.sandbox.work.Add(1)
+}
+
+func (p *program) done() {
+	s := p.sandbox
+	s.mu.Lock()
+	if p.users--; p.users == 0 {
+		p.usedAt = time.Now()
+		s.budget.wake()
+	}
+	s.mu.Unlock()
+	s.work.Done()
+}
+
 func (p *program) load(module func() ([]byte, error)) {
+	began := time.Now()
+	defer p.done()
+	defer close(p.loaded)
 	defer func() {
-		// The module is a stranger's, and the compiler reports some faults by panicking.
+		// The module is a stranger's, and the engine reports some faults by panicking.
 		if cause := recover(); cause != nil {
 			p.err = p.unusable(fmt.Errorf("%v", cause))
 		}
-		if p.err != nil && p.compiled != nil {
-			_ = p.compiled.Close(p.sandbox.lifetime)
+		if p.err == nil {
+			return
 		}
-		p.loadedAt = time.Now()
-		close(p.loaded)
+		// However costly it is to fail, that takes a small part of the host's time.
+		p.retryAt = time.Now().Add(max(5*time.Second, 10*time.Since(began)))
+		if failure, ok := errors.AsType[*Error](p.err); ok && failure.Kind == Busy {
+			p.retryAt = began
+		}
+		p.sandbox.mu.Lock()
+		defer p.sandbox.mu.Unlock()
+		p.unload()
 	}()
 	p.err = p.compileAndStart(module)
 }
 
-func (p *program) compileAndStart(module func() ([]byte, error)) (err error) {
-	if p.compiled, err = p.sandbox.compile(p.Digest, module); err != nil {
+func (p *program) compileAndStart(module func() ([]byte, error)) error {
+	if err := p.compile(module); err != nil {
 		return p.unusable(err)
 	}
-	if memory, ok := p.compiled.ExportedMemories()[rewrite.Memory]; ok && int64(memory.Min())*pageSize > int64(p.Limits.Memory) {
+	if memory, ok := p.compiled.ExportedMemories()[rewrite.Memory]; ok {
+		p.declaredSize = int(memory.Min()) * pageSize
+	}
+	if p.declaredSize > p.Limits.Memory {
 		return p.overMemory()
 	}
-	first, err := p.newInstance()
+	first, err := p.take(p.sandbox.lifetime, maxWait)
 	if err != nil {
 		return err
 	}
@@ -70,24 +110,48 @@ func (p *program) compileAndStart(module func() ([]byte, error)) (err error) {
 		p.park(first)
 		return nil
 	}
-	defer first.close()
-	if p.snapshot, err = takeSnapshot(first); err != nil {
+	p.snapshot, err = takeSnapshot(first)
+	first.close()
+	// The snapshot takes the first instance's place in the budget.
+	p.sandbox.mu.Lock()
+	defer p.sandbox.mu.Unlock()
+	first.setHold(p.snapshot.size + p.snapshot.variables.size)
+	if p.fixed += first.held; err != nil {
 		return p.unusable(err)
 	}
 	return nil
 }
 
-func (p *program) failedBefore(t time.Time) bool {
+// unload frees all of a program that nothing uses. It needs Sandbox.mu.
+func (p *program) unload() {
+	for len(p.idle) > 0 {
+		p.closeOldest()
+	}
+	if p.snapshot != nil {
+		p.snapshot.image.close()
+	}
+	if p.compiled != nil {
+		_ = p.compiled.Close(context.Background())
+	}
+	p.hold(-p.used)
+	p.fixed, p.snapshot, p.compiled = 0, nil, nil
+}
+
+func (p *program) dueForRetry() bool {
 	select {
 	case <-p.loaded:
-		return p.err != nil && p.loadedAt.Before(t)
+		return p.err != nil && time.Now().After(p.retryAt)
 	default:
 		return false
 	}
 }
 
+// unusable leaves alone an error that has its kind.
 func (p *program) unusable(cause error) *Error {
-	return errorf(Unusable, "plugin %s cannot be loaded: %v", p.Name, cause)
+	if known, ok := errors.AsType[*Error](cause); ok {
+		return known
+	}
+	return errorf(Unusable, "plugin %s cannot be loaded: %s", p.Name, excerpt([]byte(cause.Error())))
 }
 
 func (p *program) overMemory() *Error {

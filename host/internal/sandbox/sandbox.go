@@ -13,12 +13,6 @@ import (
 	"github.com/tetratelabs/wazero"
 )
 
-// DefaultBudget is the memory of all plugins together.
-const DefaultBudget = 2 << 30
-
-// retryAfter keeps a broken module from being compiled again for every call.
-const retryAfter = 5 * time.Second
-
 // A Sandbox compiles plugins on first use and runs their jobs.
 type Sandbox struct {
 	runtime  wazero.Runtime
@@ -27,7 +21,8 @@ type Sandbox struct {
 	// portable restores memory by copying all of it, as on other systems than Linux.
 	portable bool
 	// running bounds the instances in use, over all plugins.
-	running chan struct{}
+	running   chan struct{}
+	compiling chan struct{}
 
 	lifetime context.Context
 	shutdown context.CancelFunc
@@ -36,32 +31,36 @@ type Sandbox struct {
 
 	mu       sync.Mutex
 	programs map[programKey]*program
+	budget   budget
 }
 
 type programKey struct{ name, digest string }
 
 // New returns a Sandbox that keeps compiled code in cacheDir. That is native
-// code, so only the host's own account may be able to write there.
-func New(cacheDir string, budget int) (*Sandbox, error) {
+// code, so only the host's own account may be able to write there. memory is
+// the budget of all its plugins together.
+func New(cacheDir string, memory int) (*Sandbox, error) {
 	cache, err := wazero.NewCompilationCacheWithDir(cacheDir)
 	if err != nil {
 		return nil, fmt.Errorf("open the compile cache: %w", err)
 	}
-	return open(wazero.NewRuntimeConfig(), cache, cacheDir)
+	return open(wazero.NewRuntimeConfig(), cache, cacheDir, memory)
 }
 
 // NewInterpreter returns a Sandbox that compiles nothing, and so is the
-// quicker way to run a little of a module once.
-func NewInterpreter(budget int) (*Sandbox, error) {
-	return open(wazero.NewRuntimeConfigInterpreter(), wazero.NewCompilationCache(), "")
+// quicker way to run a little of a module once. The module must be a trusted one.
+func NewInterpreter(memory int) (*Sandbox, error) {
+	return open(wazero.NewRuntimeConfigInterpreter(), wazero.NewCompilationCache(), "", memory)
 }
 
-func open(engine wazero.RuntimeConfig, cache wazero.CompilationCache, cacheDir string) (*Sandbox, error) {
+func open(engine wazero.RuntimeConfig, cache wazero.CompilationCache, cacheDir string, memory int) (*Sandbox, error) {
 	s := &Sandbox{
-		cache:    cache,
-		cacheDir: cacheDir,
-		running:  make(chan struct{}, maxRunning),
-		programs: map[programKey]*program{},
+		cache:     cache,
+		cacheDir:  cacheDir,
+		running:   make(chan struct{}, maxRunning),
+		compiling: make(chan struct{}, maxCompiling),
+		budget:    budget{total: memory},
+		programs:  map[programKey]*program{},
 	}
 	s.lifetime, s.shutdown = context.WithCancel(context.Background())
 	s.runtime = wazero.NewRuntimeWithConfig(s.lifetime, engine.WithCompilationCache(cache))
@@ -79,12 +78,12 @@ func (s *Sandbox) Run(ctx context.Context, job Job, effects Effects) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	defer s.work.Done()
+	defer p.done()
 	if err := p.admit(ctx); err != nil {
 		return nil, err
 	}
 	defer p.leave()
-	in, err := p.take()
+	in, err := p.take(ctx, maxWait)
 	if err != nil {
 		return nil, err
 	}
@@ -94,40 +93,55 @@ func (s *Sandbox) Run(ctx context.Context, job Job, effects Effects) ([]byte, er
 
 // Prepare compiles and starts a plugin ahead of its first job.
 func (s *Sandbox) Prepare(ctx context.Context, plugin Plugin, module func() ([]byte, error)) error {
-	_, err := s.program(ctx, plugin, module)
+	p, err := s.program(ctx, plugin, module)
 	if err == nil {
-		s.work.Done()
+		p.done()
 	}
 	return err
 }
 
-// program waits until the plugin is loaded. On success the caller owes a s.work.Done.
+// program waits until the plugin is loaded. On success the caller owes a p.done.
 func (s *Sandbox) program(ctx context.Context, plugin Plugin, module func() ([]byte, error)) (*program, error) {
 	s.mu.Lock()
 	if s.lifetime.Err() != nil {
 		s.mu.Unlock()
-		return nil, errorf(Busy, "the host is shutting down")
+		return nil, errShuttingDown
 	}
 	key := programKey{plugin.Name, plugin.Digest}
 	p := s.programs[key]
-	if p == nil || p.failedBefore(time.Now().Add(-retryAfter)) {
+	if p == nil || p.dueForRetry() {
 		p = newProgram(s, plugin)
 		s.programs[key] = p
-		s.work.Go(func() { p.load(module) })
+		p.use()
+		go p.load(module)
 	}
-	s.work.Add(1)
+	p.use()
 	s.mu.Unlock()
 
-	var err error = errCancelled
-	select {
-	case <-p.loaded:
-		err = p.err
-	case <-ctx.Done():
-	}
+	err := p.awaitLoad(ctx)
 	if err != nil {
-		s.work.Done()
+		p.done()
 	}
 	return p, err
+}
+
+// awaitLoad counts as waiting, so that calls do not pile up behind a slow compilation.
+func (p *program) awaitLoad(ctx context.Context) error {
+	select {
+	case <-p.loaded:
+		return p.err
+	default:
+	}
+	defer p.waiting.Add(-1)
+	if p.waiting.Add(1) > maxWaitingPerPlugin {
+		return p.tooManyWaiting()
+	}
+	select {
+	case <-p.loaded:
+		return p.err
+	case <-ctx.Done():
+		return errCancelled
+	}
 }
 
 // sweep gives back the instances of plugins that have gone quiet.
@@ -141,7 +155,9 @@ func (s *Sandbox) sweep() {
 		case now := <-ticker.C:
 			s.mu.Lock()
 			for _, p := range s.programs {
-				p.closeIdle(now.Add(-idleLifetime))
+				for len(p.idle) > 0 && now.Sub(p.idle[0].parkedAt) > idleLifetime {
+					p.closeOldest()
+				}
 			}
 			s.mu.Unlock()
 		}
@@ -154,13 +170,12 @@ func (s *Sandbox) Close() error {
 	s.shutdown()
 	s.mu.Unlock()
 	s.work.Wait()
-	ctx := context.Background()
-	err := errors.Join(s.runtime.Close(ctx), s.cache.Close(ctx))
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, p := range s.programs {
-		if p.snapshot != nil {
-			p.snapshot.image.close()
-		}
+		p.unload()
 	}
 	clear(s.programs)
-	return err
+	ctx := context.Background()
+	return errors.Join(s.runtime.Close(ctx), s.cache.Close(ctx))
 }

@@ -1,6 +1,10 @@
 package sandbox
 
-import "github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
+import (
+	"bytes"
+
+	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
+)
 
 // A snapshot is the state of a module that has just started.
 type snapshot struct {
@@ -12,16 +16,16 @@ type snapshot struct {
 
 func takeSnapshot(in *instance) (*snapshot, error) {
 	content := in.memory.bytes()
-	s := &snapshot{image: heapImage(content), size: len(content), variables: in.variables}
+	s := &snapshot{size: len(content), variables: in.variables}
 	for _, global := range in.globals {
 		s.globals = append(s.globals, global.Get())
 	}
-	if in.program.sandbox.portable {
-		return s, nil
+	var err error
+	if !in.program.sandbox.portable {
+		s.image, err = newMappedImage(content)
 	}
-	mapped, err := newMappedImage(content)
-	if mapped != nil {
-		s.image = mapped
+	if s.image == nil {
+		s.image = copiedImage(bytes.Clone(content))
 	}
 	return s, err
 }
@@ -32,6 +36,9 @@ func (s *snapshot) restore(in *instance) bool {
 		return false
 	}
 	resized := len(in.memory.bytes()) != s.size
+	if in.resident > s.size+maxResident {
+		in.resident = s.size // Both kinds of memory let go of so much.
+	}
 	if in.memory.reset() != nil || resized && !in.announceSize() {
 		return false
 	}

@@ -5,16 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"time"
 
-	"github.com/tetratelabs/wazero/api"
+	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
 const (
 	// stepsPerRefuel takes well under a millisecond in ordinary code. Only while
 	// the guest is back in Go can the scheduler and the collector stop it.
 	stepsPerRefuel = 1 << 16
-	maxReferences  = 1 << 16
+	yieldAfter     = 5 * time.Millisecond
 	maxStack       = 16 << 20
 	// maxKeptLog is how much of what a call logs reaches the operator.
 	maxKeptLog = 64 << 10
@@ -30,7 +31,11 @@ type visit struct {
 	// starved is set once memory was refused, which guests report in their own ways.
 	starved bool
 
-	running   api.Function
+	// stack is the running export's, and stackSize what has been paid for it.
+	stack     *[]byte
+	stackSize int
+	began     time.Time
+
 	kernel    kernel
 	variables variables
 	response  Response
@@ -44,7 +49,7 @@ type visit struct {
 // begin starts the clock on a visit, and returns the function that ends it.
 func (in *instance) begin(ctx context.Context, timeout time.Duration, effects Effects) (end func()) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
-	in.ctx, in.timeout, in.effects = ctx, timeout, effects
+	in.ctx, in.timeout, in.effects, in.began = ctx, timeout, effects, time.Now()
 	return func() {
 		cancel()
 		if len(in.printed) > 0 {
@@ -92,18 +97,26 @@ func (in *instance) sleep(d time.Duration) {
 
 // refuel is the meter's import. Like every import, it first checks the deadline.
 func (in *instance) refuel(stack []uint64) {
-	if in.references.Get() > maxReferences {
-		in.stop(errorf(OverLimit, "the plugin made more than %d function references", maxReferences))
+	if in.references.Get() > rewrite.MaxReferences {
+		in.stop(errorf(OverLimit, "the plugin made more than %d function references", rewrite.MaxReferences))
 	}
-	if stackSize(in.running) > maxStack {
-		in.stop(errTooDeep)
+	// Left alone, each busy guest would keep a processor for ten milliseconds at a time, with all other work behind it.
+	if time.Since(in.began) > yieldAfter {
+		runtime.Gosched()
 	}
 	stack[0] = stepsPerRefuel
 }
 
-// room is how many more bytes the guest may have, in any form.
+func (in *instance) stackGrew() {
+	if in.stackSize = len(*in.stack); in.stackSize > maxStack {
+		in.stop(errTooDeep)
+	}
+	in.afford(0)
+}
+
+// room is how many more bytes of linear memory and blocks the guest may have.
 func (in *instance) room() int {
-	return in.program.Limits.Memory - len(in.memory.bytes()) - in.kernel.size() - in.variables.size
+	return in.program.Limits.Memory - len(in.memory.bytes()) - in.kernel.size()
 }
 
 // keptOfLog counts text against the call's limit, and returns as much as the operator is shown.
@@ -126,6 +139,10 @@ func (a *allocation) Reallocate(size uint64) []byte {
 	if int64(size)-int64(len(in.memory.bytes())) > int64(in.room()) {
 		in.starved = true
 		return nil
+	}
+	if more := int(size) - in.resident; more > 0 {
+		in.afford(more)
+		in.resident += more
 	}
 	return in.memory.resize(int(size))
 }

@@ -31,7 +31,7 @@ func (w *Workspace) limitsOf(settings config.Plugin, report *config.Report) (san
 			Memory:  cmp.Or(int(given.Memory), min(guest.Memory, share)),
 			Output:  cmp.Or(int(given.Output), guest.Output),
 			Log:     cmp.Or(int(given.Log), guest.Log),
-			Compile: cmp.Or(int(given.Compile), guest.Compile),
+			Compile: time.Duration(given.Compile),
 		}, effect.Limits{
 			Response:  cmp.Or(int(given.Response), effects.Response),
 			Written:   cmp.Or(int(given.Written), effects.Written),

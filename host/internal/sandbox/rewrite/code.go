@@ -1,5 +1,10 @@
 package rewrite
 
+import (
+	"cmp"
+	"slices"
+)
+
 const (
 	opUnreachable  = 0x00
 	opNop          = 0x01
@@ -56,8 +61,11 @@ type code struct {
 	w writer
 	// run is the longest unmetered path to this point, in instructions.
 	run int
-	// paid is set from the first step on.
-	paid bool
+	// firstStep is where the number of the first step is, or 0 before that.
+	firstStep int
+	// These bound the size of the function's frame.
+	variables, instructions, merges int
+	calls                           bool
 	// open holds the enclosing blocks, innermost last.
 	open []block
 }
@@ -69,20 +77,40 @@ func (m *module) body(r *reader, w *writer) {
 	c := code{module: m, r: &reader{r.sized()}, open: []block{{}}}
 	c.w.out = make([]byte, 0, len(c.r.rest)+64)
 	c.declareLocals()
+	entry := len(c.w.out)
 	for len(c.open) > 0 {
 		// Entering a function is a step, paid before control can go anywhere. Many
 		// functions start with a loop, whose step then serves for both.
 		op := c.r.byte()
 		leaves := op < opDrop && op != opBlock && op != opLoop
-		if c.run++; c.run > maxRun || leaves && !c.paid {
+		if c.run++; c.run > maxRun || leaves && c.firstStep == 0 {
 			c.meter()
 		}
+		c.instructions++
 		c.instruction(op)
 	}
 	if !c.r.done() {
 		fail("a function goes on after its end")
 	}
+	c.priceFrame(entry)
 	w.sized(c.w.out)
+}
+
+// priceFrame makes a function that may recurse pay for the largest frame that it
+// could have, so that the stack grows only so far between two of the host's looks at it.
+func (c *code) priceFrame(entry int) {
+	const valuesPerStep, cheap = 16, 32
+	price := (c.instructions*max(c.mostResults, 1) + (c.variables+c.mostParameters+int(c.globals))*c.merges) / valuesPerStep
+	switch {
+	case !c.calls || price <= 1:
+	case price <= cheap:
+		c.w.out[c.firstStep] = byte(price)
+	default:
+		// The first step may be a loop's, which must stay cheap.
+		var fee writer
+		c.steps(&fee, uint32(min(price, 1<<20)))
+		c.w.out = slices.Insert(c.w.out, entry, fee.out...)
+	}
 }
 
 func (c *code) declareLocals() {
@@ -94,14 +122,14 @@ func (c *code) declareLocals() {
 		c.w.put(valueType(c.r))
 		locals += uint64(n)
 	}
+	c.variables = int(locals)
 	if c.locals += locals; locals > maxLocals || c.locals > maxTotalLocals {
 		fail("it has more than %d locals in a function, or %d in all", maxLocals, maxTotalLocals)
 	}
 }
 
 func (c *code) meter() {
-	c.step(&c.w)
-	c.run, c.paid = 0, true
+	c.run, c.firstStep = 0, cmp.Or(c.firstStep, c.steps(&c.w, 1))
 }
 
 func (c *code) instruction(op byte) {
@@ -114,6 +142,7 @@ func (c *code) instruction(op byte) {
 		inner := &c.open[len(c.open)-1]
 		inner.exit, c.run = max(inner.exit, c.run), inner.entry
 	case opEnd:
+		c.merges++
 		w.put(op)
 		c.run = max(c.run, c.open[len(c.open)-1].exit)
 		c.open = c.open[:len(c.open)-1]
@@ -126,8 +155,10 @@ func (c *code) instruction(op byte) {
 			w.u32(c.label())
 		}
 	case opCall:
+		c.calls = true
 		w.op(op, c.function(r))
 	case opCallIndirect:
+		c.calls = true
 		w.op(op, r.index("type", c.types))
 		w.u32(r.u32())
 	case opGlobalGet, opGlobalSet:
@@ -174,6 +205,8 @@ func (c *code) label() uint32 {
 	return depth
 }
 
+const tableGrow = 15
+
 // bulkInstructions describes the instructions after opBulk. The first eight are
 // plain conversions.
 var bulkInstructions = [...]struct {
@@ -204,6 +237,10 @@ func (c *code) bulk() {
 	c.w.op(opBulk, op)
 	for range kind.indexes {
 		c.w.u32(c.r.u32())
+	}
+	if op == tableGrow {
+		c.growsTables = true
+		c.w.op(opCall, c.grownFunction())
 	}
 }
 

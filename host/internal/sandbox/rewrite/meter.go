@@ -10,11 +10,13 @@ const (
 // What the rewrite appends to each index space.
 func (m *module) refuelFunction() uint32   { return m.imports }
 func (m *module) chargeFunction() uint32   { return m.functions + 1 }
+func (m *module) grownFunction() uint32    { return m.functions + 2 }
 func (m *module) fuelGlobal() uint32       { return m.globals }
 func (m *module) taintedGlobal() uint32    { return m.globals + 1 }
 func (m *module) referencesGlobal() uint32 { return m.globals + 2 }
+func (m *module) crampedGlobal() uint32    { return m.globals + 3 }
 
-// addMeter appends the import, the function and the globals that metered code uses.
+// addMeter appends the import, the functions and the globals that metered code uses.
 func (m *module) addMeter() {
 	types := &m.sections[sectionType]
 	refuelType, chargeType := types.add(), types.add()
@@ -28,12 +30,14 @@ func (m *module) addMeter() {
 	imports.op(kindFunction, refuelType)
 
 	globals := &m.sections[sectionGlobal]
-	for range 3 {
+	for range 4 {
 		globals.add()
 		globals.put(typeI32, 1, opI32Const, 0, opEnd)
 	}
+	m.export(Global(m.restorable), kindGlobal, m.fuelGlobal())
 	m.export(Tainted, kindGlobal, m.taintedGlobal())
 	m.export(References, kindGlobal, m.referencesGlobal())
+	m.export(Cramped, kindGlobal, m.crampedGlobal())
 
 	// charge takes a length, pays for it and returns it.
 	charge := writer{[]byte{0}}
@@ -42,19 +46,33 @@ func (m *module) addMeter() {
 	charge.constant(bytesPerStep)
 	charge.put(opI32DivU)
 	m.pay(&charge)
-	charge.op(opLocalGet, 0)
-	charge.put(opEnd)
-	m.sections[sectionFunction].add()
-	m.sections[sectionFunction].u32(chargeType)
-	m.sections[sectionCode].add()
-	m.sections[sectionCode].sized(charge.out)
+
+	// grown takes the result of table.grow, notes a failure, and returns it.
+	grown := writer{[]byte{0}}
+	grown.op(opLocalGet, 0)
+	grown.constant(0)
+	grown.put(opI32LtS, opIf, typeEmpty)
+	grown.constant(1)
+	grown.op(opGlobalSet, m.crampedGlobal())
+	grown.put(opEnd)
+
+	for _, body := range []writer{charge, grown} {
+		body.op(opLocalGet, 0)
+		body.put(opEnd)
+		m.sections[sectionFunction].add()
+		m.sections[sectionFunction].u32(chargeType)
+		m.sections[sectionCode].add()
+		m.sections[sectionCode].sized(body.out)
+	}
 }
 
-// step pays for one step.
-func (m *module) step(w *writer) {
+// steps pays for some steps, and returns where the first byte of their number is.
+func (m *module) steps(w *writer, n uint32) (at int) {
 	w.op(opGlobalGet, m.fuelGlobal())
-	w.constant(1)
+	at = len(w.out) + 1
+	w.constant(n)
 	m.pay(w)
+	return at
 }
 
 // pay takes the fuel and a price from the stack, and refuels when it runs out.
@@ -78,6 +96,7 @@ func (m *module) taint(w *writer) {
 }
 
 func (m *module) countReference(w *writer) {
+	m.makesReferences = true
 	m.taint(w)
 	w.op(opGlobalGet, m.referencesGlobal())
 	w.constant(1)

@@ -30,21 +30,37 @@ const (
 	// Tainted is a global that becomes 1 when the guest changes state that
 	// cannot be restored from outside: tables, segments and non-numeric globals.
 	Tainted = reserved + "tainted"
+	// Cramped is a global that becomes 1 when a table could not grow.
+	Cramped = reserved + "cramped"
 	// References is a global that counts ref.func, for which the engine allocates.
 	References = reserved + "references"
 )
 
-// Global names the export of the n-th mutable numeric global, counting from 0.
+// Global names the export of the n-th mutable numeric global, counting from 0. The meter's is the last.
 func Global(n int) string { return reserved + "global." + strconv.Itoa(n) }
+
+const (
+	// MaxTableEntries is the size that a table may start at or grow to.
+	MaxTableEntries = 1 << 18
+	// MaxReferences is how far the host may let References count.
+	MaxReferences = 1 << 16
+)
 
 // Limits on what a module may declare.
 const (
-	maxTables       = 8
-	maxTableEntries = 1 << 18
-	maxParameters   = 128
-	maxResults      = 16
-	maxLocals       = 50_000
-	maxTotalLocals  = 5_000_000
+	maxTables      = 8
+	maxParameters  = 128
+	maxResults     = 16
+	maxLocals      = 50_000
+	maxTotalLocals = 5_000_000
+	maxOverhead    = 64 << 20
+)
+
+// What the engine allocates for each instance, rounded up.
+const (
+	bytesPerEntry      = 128
+	bytesPerReference  = 64
+	bytesPerTableEntry = 16
 )
 
 const (
@@ -79,13 +95,26 @@ type module struct {
 	// restorable counts the other mutable globals.
 	restorable int
 	locals     uint64
+	// The longest lists in any signature.
+	mostParameters, mostResults int
+
+	// overhead is what each instance takes, and tableRoom what table.grow could add.
+	overhead, tableRoom          int
+	growsTables, makesReferences bool
+}
+
+// A Result is a rewritten module.
+type Result struct {
+	Module []byte
+	// Overhead is the most bytes that an instance takes for all but its linear memory and its stack.
+	Overhead int
 }
 
 // Module rewrites wasm. It refuses any section or instruction that it does not
-// know, but does not check types: validate wasm before running the result.
-func Module(wasm []byte) (rewritten []byte, err error) {
+// know, but does not check types: validate wasm first.
+func Module(wasm []byte) (rewritten Result, err error) {
 	if !bytes.HasPrefix(wasm, header) {
-		return nil, errors.New("it is not a WebAssembly core module")
+		return rewritten, errors.New("it is not a WebAssembly core module")
 	}
 	defer func() {
 		switch cause := recover().(type) {
@@ -98,8 +127,17 @@ func Module(wasm []byte) (rewritten []byte, err error) {
 	}()
 	m := &module{opaque: map[uint32]bool{}}
 	m.read(&reader{wasm[len(header):]})
+	if m.growsTables {
+		m.overhead += m.tableRoom
+	}
+	if m.makesReferences {
+		m.overhead += MaxReferences * bytesPerReference
+	}
+	if m.overhead > maxOverhead {
+		fail("its tables, segments, imports and globals would take over %d bytes in each instance", maxOverhead)
+	}
 	m.addMeter()
-	return m.write(len(wasm)), nil
+	return Result{m.write(len(wasm)), m.overhead}, nil
 }
 
 func (m *module) read(r *reader) {

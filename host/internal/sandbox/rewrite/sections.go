@@ -36,6 +36,9 @@ func (m *module) section(id byte, r *reader) {
 		out.add()
 		entry(r, &out.writer)
 	}
+	if id != sectionFunction && id != sectionCode && id != sectionExport {
+		m.overhead += int(out.length) * bytesPerEntry
+	}
 }
 
 // function reads a function index, and moves it past the meter's import.
@@ -67,7 +70,7 @@ func valueType(r *reader) byte {
 }
 
 // valueTypes copies at most limit types. The compiler pays for each at every use of a signature.
-func valueTypes(r *reader, w *writer, limit uint32) {
+func valueTypes(r *reader, w *writer, limit uint32) int {
 	n := r.count()
 	if n > limit {
 		fail("it has a list of %d parameters or results; the limit is %d", n, limit)
@@ -76,6 +79,7 @@ func valueTypes(r *reader, w *writer, limit uint32) {
 	for range n {
 		w.put(valueType(r))
 	}
+	return int(n)
 }
 
 func (m *module) signature(r *reader, w *writer) {
@@ -83,8 +87,8 @@ func (m *module) signature(r *reader, w *writer) {
 		fail("type form 0x%02x is not supported", form)
 	}
 	w.put(typeFunction)
-	valueTypes(r, w, maxParameters)
-	valueTypes(r, w, maxResults)
+	m.mostParameters = max(m.mostParameters, valueTypes(r, w, maxParameters))
+	m.mostResults = max(m.mostResults, valueTypes(r, w, maxResults))
 	m.types++
 }
 
@@ -106,12 +110,12 @@ func (m *module) declared(r *reader, w *writer) {
 }
 
 // limits reads a size range whose upper end is at most ceiling.
-func limits(r *reader, w *writer, what string, ceiling uint32) {
+func limits(r *reader, w *writer, what string, ceiling uint32) (least, most uint32) {
 	bounded := r.byte()
 	if bounded > 1 {
 		fail("a shared or 64-bit %s is not supported", what)
 	}
-	least, most := r.u32(), ceiling
+	least, most = r.u32(), ceiling
 	if bounded == 1 {
 		most = min(r.u32(), ceiling)
 	}
@@ -120,6 +124,7 @@ func limits(r *reader, w *writer, what string, ceiling uint32) {
 	}
 	w.op(1, least)
 	w.u32(most)
+	return least, most
 }
 
 func (m *module) table(r *reader, w *writer) {
@@ -127,7 +132,9 @@ func (m *module) table(r *reader, w *writer) {
 		fail("it has more than %d tables", maxTables)
 	}
 	w.put(valueType(r))
-	limits(r, w, "table", maxTableEntries)
+	least, most := limits(r, w, "table", MaxTableEntries)
+	m.overhead += int(least) * bytesPerTableEntry
+	m.tableRoom += int(most) * bytesPerTableEntry
 }
 
 func (m *module) memory(r *reader, w *writer) {
@@ -184,6 +191,7 @@ func (m *module) element(r *reader, w *writer) {
 	}
 	n := r.count()
 	w.u32(n)
+	m.overhead += int(n) * bytesPerReference
 	for range n {
 		if flags&expressions != 0 {
 			m.expression(r, w)
