@@ -26,29 +26,27 @@ func (a *app) build(ctx context.Context, names []string) error {
 			return errors.New(`no plugin here has Go source; start one with "toolgate new NAME"`)
 		}
 	}
-	for _, name := range names {
-		built, err := author.Build(ctx, dir, name)
-		if err != nil {
-			return err
-		}
-		if !built.Snapshot {
-			tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.26 avoids that", name)
-		}
-		if built.Kept != "" {
-			tell("note: the build replaced a manifest that it had not written; that one is now %s", built.Kept)
-		}
-		if a.json {
-			err = a.emit(built)
-		} else {
-			a.say("Built %s (%s): %s", name, humanize.IBytes(uint64(built.Bytes)), strings.Join(built.Tools, ", "))
-		}
-		if err := errors.Join(err, a.out.Flush()); err != nil {
-			return err
-		}
+	if err := author.Build(ctx, dir, names, a.reportBuilt); err != nil {
+		return err
 	}
 	if _, err := workspace.Load(dir); err != nil {
 		tell("warning: the workspace does not load now:")
 		a.printError(err)
 	}
 	return nil
+}
+
+func (a *app) reportBuilt(built *author.Built) (err error) {
+	if !built.Snapshot {
+		tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.26 avoids that", built.Plugin)
+	}
+	if built.Kept != "" {
+		tell("note: the build replaced a manifest that it had not written; that one is now %s", built.Kept)
+	}
+	if a.json {
+		err = a.emit(built)
+	} else {
+		a.say("Built %s (%s): %s", built.Plugin, humanize.IBytes(uint64(built.Bytes)), strings.Join(built.Tools, ", "))
+	}
+	return errors.Join(err, a.out.Flush())
 }

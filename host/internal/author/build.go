@@ -12,7 +12,9 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 
@@ -42,21 +44,59 @@ type Built struct {
 	Kept string `json:"kept,omitempty"`
 }
 
-// Build compiles a plugin of the workspace at the absolute path dir, and writes
-// its module and manifest. A build that fails changes neither.
-func Build(ctx context.Context, dir, name string) (*Built, error) {
-	folder := config.PluginsDir + "/" + name
-	if sources := Sources(dir); !slices.Contains(sources, name) {
-		return nil, fmt.Errorf(`%s has no Go source%s`, folder, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
+// Build compiles plugins of the workspace at the absolute path dir, as many at
+// once as there are cores, and reports those that it built in the order of names.
+// After a failure it starts no more.
+func Build(ctx context.Context, dir string, names []string, report func(*Built) error) error {
+	sources := Sources(dir)
+	for _, name := range names {
+		if !slices.Contains(sources, name) {
+			return fmt.Errorf(`%s/%s has no Go source%s`, config.PluginsDir, name, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
+		}
 	}
 	cache, err := node.StatePath(dir, workspace.CacheDir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := writeSDK(dir); err != nil {
-		return nil, err
+		return err
 	}
 
+	type outcome struct {
+		built *Built
+		err   error
+	}
+	outcomes, cores := make(chan chan outcome, len(names)), make(chan struct{}, runtime.GOMAXPROCS(0))
+	var failed atomic.Bool
+	go func() {
+		defer close(outcomes)
+		for _, name := range names {
+			if cores <- struct{}{}; failed.Load() {
+				return
+			}
+			done := make(chan outcome, 1)
+			outcomes <- done
+			go func() {
+				built, err := buildOne(ctx, dir, cache, name)
+				failed.CompareAndSwap(false, err != nil)
+				done <- outcome{built, err}
+				<-cores
+			}()
+		}
+	}()
+	for done := range outcomes {
+		o := <-done
+		if o.err == nil {
+			o.err = report(o.built)
+		}
+		err = cmp.Or(err, o.err)
+	}
+	return err
+}
+
+// buildOne writes a plugin's module and manifest. A build that fails changes neither.
+func buildOne(ctx context.Context, dir, cache, name string) (*Built, error) {
+	folder := config.PluginsDir + "/" + name
 	// Exports are fixed at compile time, and only the running plugin knows its tools.
 	draft, err := compile(ctx, config.Path(dir, folder), nil)
 	if err != nil {

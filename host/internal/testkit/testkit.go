@@ -73,10 +73,8 @@ func build(dir string) error {
 		os.WriteFile(filepath.Join(dir, "plugins/probe/go.mod"), author.GoMod("probe"), 0o600)); err != nil {
 		return err
 	}
-	for _, name := range author.Sources(dir) {
-		if _, err := author.Build(context.Background(), dir, name); err != nil {
-			return err
-		}
+	if err := author.Build(context.Background(), dir, author.Sources(dir), func(*author.Built) error { return nil }); err != nil {
+		return err
 	}
 	return os.WriteFile(filepath.Join(dir, "done"), nil, 0o600)
 }
