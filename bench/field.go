@@ -12,10 +12,21 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"testing/fstest"
 )
 
 // tool is the one that "toolgate new" writes: it upper-cases a text.
 const tool = "shout"
+
+// workspace has no other plugin, which the server would compile while it is measured.
+var workspace = fstest.MapFS{
+	"toolgate.yaml": {},
+	"policies/entities.json": {Data: []byte(`[
+		{"uid": {"type": "Group", "id": "staff"}, "attrs": {}, "parents": []},
+		{"uid": {"type": "User", "id": "u-1042"}, "attrs": {}, "parents": [{"type": "Group", "id": "staff"}]}]`)},
+	"policies/" + tool + ".cedar": {Data: []byte(
+		`permit (principal in Group::"staff", action == Action::"` + tool + `", resource) when { context.input.text != "" };`)},
+}
 
 type contender struct {
 	name, url string
@@ -24,7 +35,7 @@ type contender struct {
 	process *exec.Cmd
 }
 
-// A field is a starter workspace with default settings, and the running servers. The fresh baseline is first.
+// A field is a workspace with default settings, and the running servers. The fresh baseline is first.
 type field struct {
 	binary, dir string
 	servers     []*contender
@@ -37,14 +48,13 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 	if err != nil {
 		return f, err
 	}
-	for _, verb := range []string{"init", "new " + tool, "build " + tool} {
+	if err := os.CopyFS(dir, workspace); err != nil {
+		return f, err
+	}
+	for _, verb := range []string{"new " + tool, "build " + tool} {
 		if _, err := f.toolgate(ctx, verb).Output(); err != nil {
 			return f, fmt.Errorf("toolgate %s: %w", verb, err)
 		}
-	}
-	rule := `permit (principal in Group::"staff", action == Action::"` + tool + `", resource) when { context.input.text != "" };`
-	if err := os.WriteFile(filepath.Join(dir, "policies", tool+".cedar"), []byte(rule), 0o600); err != nil {
-		return f, err
 	}
 	token, err := f.toolgate(ctx, "token create --user u-1042 --agent bench").Output()
 	if err != nil {
