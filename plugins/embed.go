@@ -5,5 +5,5 @@ import "embed"
 
 // Source has a folder for each plugin.
 //
-//go:embed calculator notify
+//go:embed calculator country files github incident inventory notify
 var Source embed.FS

@@ -10,7 +10,7 @@ import (
 
 func (a *app) initVerb() *cobra.Command {
 	return verb("init", "Write and build a starter workspace", 0, 0, func(ctx context.Context, _ []string) error {
-		if err := author.Init(a.dir); err != nil {
+		if err := author.Init(ctx, a.dir); err != nil {
 			return err
 		}
 		if err := a.build(ctx, nil); err != nil || a.json {
@@ -21,6 +21,9 @@ func (a *app) initVerb() *cobra.Command {
 		a.say("  %s", a.command(`call notification_send --user u-1042 --input '{"recipient": "desk@corp.example", "template": "welcome"}'`))
 		a.say("  %s", a.command("inbox"))
 		a.say("A recipient at partner.example needs your approval, and one at blocked.example is denied.")
+		a.say("Search the sample inventory:")
+		a.say("  %s", a.command(`call inventory_search --user u-1042 --input '{"category": "Electronics"}'`))
+		a.say("The github and incident plugins each need a secret first; toolgate.yaml names them.")
 		return nil
 	})
 }

@@ -19,8 +19,6 @@ import (
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/workspace"
-	"github.com/toolgate/toolgate/plugins"
-	"github.com/toolgate/toolgate/policies"
 )
 
 const (
@@ -29,12 +27,8 @@ const (
 	goVersion  = "go 1.26\n"
 )
 
-var (
-	//go:embed templates/main.go.txt
-	mainTemplate string
-	//go:embed templates/toolgate.yaml
-	starterSettings []byte
-)
+//go:embed templates/main.go.txt
+var mainTemplate string
 
 // files maps paths in a workspace to their content.
 type files map[string][]byte
@@ -57,22 +51,6 @@ func GoMod(name string) []byte {
 		name, goVersion, rootModule, workspace.StateDir, sdkDir)
 }
 
-// Init writes the starter workspace, with its plugins as source.
-func Init(dir string) error {
-	starter := files{config.SettingsFile: starterSettings}
-	if err := errors.Join(starter.add(workspace.PoliciesDir, policies.Starter), starter.add(config.PluginsDir, plugins.Source)); err != nil {
-		return err
-	}
-	names, err := fs.Glob(plugins.Source, "*")
-	for _, name := range names {
-		starter[config.PluginsDir+"/"+name+"/go.mod"] = GoMod(name)
-	}
-	if err != nil {
-		return err
-	}
-	return create(dir, starter)
-}
-
 // add copies a tree into a folder, less its tests.
 func (f files) add(folder string, tree fs.FS) error {
 	return fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -85,12 +63,19 @@ func (f files) add(folder string, tree fs.FS) error {
 
 // create writes files and the SDK. If any file exists, it writes none.
 func create(dir string, created files) error {
-	for _, name := range slices.Sorted(maps.Keys(created)) {
+	if err := checkAbsent(dir, slices.Sorted(maps.Keys(created))...); err != nil {
+		return err
+	}
+	return errors.Join(created.write(dir), writeSDK(dir))
+}
+
+func checkAbsent(dir string, names ...string) error {
+	for _, name := range names {
 		if _, err := os.Lstat(config.Path(dir, name)); err == nil {
 			return fmt.Errorf("%s exists, so nothing was written; choose an empty folder with --dir", config.Path(dir, name))
 		}
 	}
-	return errors.Join(created.write(dir), writeSDK(dir))
+	return nil
 }
 
 // writeSDK makes a stub of the root module that holds only this release's SDK.

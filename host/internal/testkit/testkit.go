@@ -28,10 +28,15 @@ import (
 //go:embed probe
 var probe embed.FS
 
+// small has the settings and facts of the Starter workspace.
+//
+//go:embed small
+var small embed.FS
+
 // Files maps paths in a workspace to their content.
 type Files map[string]string
 
-// built is a starter workspace with the probe added. Building and compiling
+// built is the shipped workspace with the probe added. Building and compiling
 // take seconds, so all test processes share one until its sources change.
 var built = sync.OnceValues(func() (string, error) {
 	sum := sha256.New()
@@ -69,7 +74,7 @@ var built = sync.OnceValues(func() (string, error) {
 })
 
 func build(dir string) error {
-	if err := errors.Join(author.Init(dir), os.CopyFS(filepath.Join(dir, "plugins"), probe),
+	if err := errors.Join(author.Init(context.Background(), dir), os.CopyFS(filepath.Join(dir, "plugins"), probe),
 		os.WriteFile(filepath.Join(dir, "plugins/probe/go.mod"), author.GoMod("probe"), 0o600)); err != nil {
 		return err
 	}
@@ -90,19 +95,48 @@ func Built(t testing.TB, name string) string {
 // CacheDir returns the shared compile cache.
 func CacheDir(t testing.TB) string { return Built(t, workspace.StateDir+"/cache") }
 
-// Starter returns a new starter workspace, with the probe added and files written over it.
+// Starter returns a new small workspace, of calculator, notify and the probe, with files written over it.
 func Starter(t testing.TB, files Files) string {
 	t.Helper()
-	dir := Bare(t, nil)
-	Must(t, os.CopyFS(filepath.Join(dir, "policies"), policies.Starter))
-	copied := []string{"toolgate.yaml", "plugins/notify/plugin.yaml", "plugins/calculator/plugin.yaml", "plugins/probe/plugin.yaml"}
-	for _, name := range copied {
-		content, err := os.ReadFile(Built(t, name))
-		Must(t, err)
-		Write(t, dir, Files{name: string(content)})
-	}
+	dir := Bare(t, copies(t, "policies/calculator.cedar", "policies/notify.cedar",
+		"plugins/calculator/plugin.yaml", "plugins/notify/plugin.yaml", "plugins/probe/plugin.yaml"))
+	settings, err := fs.Sub(small, "small")
+	Must(t, err)
+	Must(t, os.CopyFS(dir, settings))
 	Write(t, dir, files)
 	return dir
+}
+
+// Shipped returns a new workspace as "toolgate init" leaves it, less the plugins' source, with files written over it.
+func Shipped(t testing.TB, files Files) string {
+	t.Helper()
+	names := []string{"toolgate.yaml", "inventory.db", "files/.gitignore"}
+	folders, err := plugins.Source.ReadDir(".")
+	Must(t, err)
+	for _, folder := range folders {
+		names = append(names, "plugins/"+folder.Name()+"/plugin.yaml")
+	}
+	dir := Bare(t, copies(t, names...))
+	Must(t, os.CopyFS(filepath.Join(dir, "policies"), policies.Starter))
+	Write(t, dir, files)
+	return dir
+}
+
+// Read returns the content of a file in the shared workspace.
+func Read(t testing.TB, name string) string {
+	t.Helper()
+	content, err := os.ReadFile(Built(t, name))
+	Must(t, err)
+	return string(content)
+}
+
+func copies(t testing.TB, names ...string) Files {
+	t.Helper()
+	files := Files{}
+	for _, name := range names {
+		files[name] = Read(t, name)
+	}
+	return files
 }
 
 // Bare returns a new workspace that has only the given files.

@@ -1,0 +1,72 @@
+package author
+
+import (
+	"context"
+	"database/sql"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	_ "modernc.org/sqlite" // The sample database is SQLite.
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+	"github.com/toolgate/toolgate/plugins"
+	"github.com/toolgate/toolgate/policies"
+)
+
+// The starter's settings grant these.
+const (
+	inventoryFile = "inventory.db"
+	usersFolder   = "files"
+)
+
+//go:embed templates/toolgate.yaml
+var starterSettings []byte
+
+// Init writes the starter workspace, with its plugins as source.
+func Init(ctx context.Context, dir string) error {
+	// A folder that is there already was not meant for plugins to reach.
+	if err := checkAbsent(dir, config.SettingsFile, usersFolder); err != nil {
+		return err
+	}
+	// Git keeps the folder, which the settings need, and leaves out what users put there.
+	starter := files{config.SettingsFile: starterSettings, usersFolder + "/.gitignore": []byte("*\n!/.gitignore\n")}
+	if err := errors.Join(starter.add(workspace.PoliciesDir, policies.Starter), starter.add(config.PluginsDir, plugins.Source)); err != nil {
+		return err
+	}
+	names, err := fs.Glob(plugins.Source, "*")
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		starter[config.PluginsDir+"/"+name+"/go.mod"] = GoMod(name)
+	}
+	if starter[inventoryFile], err = databaseOf(ctx, starter[config.PluginsDir+"/inventory/seed.sql"]); err != nil {
+		return fmt.Errorf("make %s: %w", inventoryFile, err)
+	}
+	return create(dir, starter)
+}
+
+// databaseOf returns the SQLite file that a script makes.
+func databaseOf(ctx context.Context, script []byte) (file []byte, _ error) {
+	db, err := sql.Open("sqlite", ":memory:")
+	if err != nil {
+		return nil, err
+	}
+	defer db.Close()
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(ctx, string(script)); err != nil {
+		return nil, err
+	}
+	err = conn.Raw(func(driver any) (err error) {
+		file, err = driver.(interface{ Serialize() ([]byte, error) }).Serialize()
+		return err
+	})
+	return file, err
+}
