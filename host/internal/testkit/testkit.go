@@ -110,13 +110,15 @@ func Starter(t testing.TB, files Files) string {
 // Shipped returns a new workspace as "toolgate init" leaves it, less the plugins' source, with files written over it.
 func Shipped(t testing.TB, files Files) string {
 	t.Helper()
-	names := []string{"toolgate.yaml", "inventory.db", "files/.gitignore"}
-	folders, err := plugins.Source.ReadDir(".")
+	dir := Bare(t, copies(t, "toolgate.yaml", "inventory.db", "files/.gitignore"))
+	shipped, err := plugins.Source.ReadDir(".")
 	Must(t, err)
-	for _, folder := range folders {
-		names = append(names, "plugins/"+folder.Name()+"/plugin.yaml")
+	for _, plugin := range shipped {
+		folder := "plugins/" + plugin.Name() + "/"
+		Must(t, os.MkdirAll(filepath.Join(dir, folder), 0o750))
+		Must(t, os.Symlink(Built(t, folder+"plugin.wasm"), filepath.Join(dir, folder, "plugin.wasm")))
+		Write(t, dir, copies(t, folder+"plugin.yaml"))
 	}
-	dir := Bare(t, copies(t, names...))
 	Must(t, os.CopyFS(filepath.Join(dir, "policies"), policies.Starter))
 	Write(t, dir, files)
 	return dir
@@ -149,8 +151,8 @@ func Bare(t testing.TB, files Files) string {
 	return dir
 }
 
-// Write writes files into a workspace. A manifest gets the built module of its
-// name beside it, or else the probe's, unless there is a module.
+// Write writes files into a workspace. A manifest that has no module beside it
+// gets calculator's or notify's, if it has that name, or else the probe's.
 func Write(t testing.TB, dir string, files Files) {
 	t.Helper()
 	for name, content := range files {
@@ -167,11 +169,10 @@ func Write(t testing.TB, dir string, files Files) {
 		if _, err := os.Lstat(link); !isManifest || err == nil {
 			continue
 		}
-		module := Built(t, folder+"plugin.wasm")
-		if _, err := os.Stat(module); err != nil {
-			module = Built(t, "plugins/probe/plugin.wasm")
+		if folder != "plugins/calculator/" && folder != "plugins/notify/" {
+			folder = "plugins/probe/"
 		}
-		Must(t, os.Symlink(module, link))
+		Must(t, os.Symlink(Built(t, folder+"plugin.wasm"), link))
 	}
 }
 
