@@ -129,7 +129,7 @@ tools:
 	r.want(r.call("slow", `{"then":"spin"}`), api.ToolTimeout, "limits.timeout")
 	r.want(r.call("fetch", `{"then":"hoard"}`), api.ToolLimit, "limits.memory")
 	r.want(r.call("fetch", `{"then":"exit"}`), api.ToolFailed, "status 7")
-	r.want(r.call("junk", `{}`), api.ToolFailed, "not a WebAssembly")
+	r.want(r.call("junk", `{}`), api.ToolFailed, "not a valid WebAssembly")
 	r.want(r.call("liar", `{}`), api.ToolFailed, `"total" is missing`)
 	// An output schema does not hide the tool's own error.
 	r.want(r.call("fetch", `{"then":"fail"}`), api.ToolFailed, "it went wrong")

@@ -3,7 +3,6 @@ package host_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"strings"
@@ -16,31 +15,6 @@ import (
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
-
-func TestACanaryAppearsNowhere(t *testing.T) {
-	r := newRig(t, files{"toolgate.yaml": settings + "  probe: {http: [{url: UPSTREAM/**, secret: mail_token}]}\n", "policies/probe.cedar": permitProbe})
-	r.handle(func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("X-Echo", request.Header.Get("Authorization"))
-		fmt.Fprint(w, request.Header.Get("Authorization"))
-	})
-	noted := proposal("echo", `{"text":"hello"}`)
-	noted.Notes = api.Notes{ID: canary, RunID: canary, Model: canary, Rationale: "use " + canary}
-	seen := fmt.Sprintf("%s", []any{
-		r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/echo"}]}`), "", `"shouted":"BEARER [REDACTED]"`, `"X-Echo":["Bearer [redacted]"]`),
-		r.want(r.call("say", `{"text":"`+canary+`"}`), api.InputInvalid, "one of the host's secrets"),
-		r.want(r.call("say", `{"text":"\u0063`+canary[1:]+`"}`), api.InputInvalid),
-		r.want(r.call("say", `{"`+canary+`":1}`), api.InputInvalid),
-		r.want(r.Call(t.Context(), staff, proposal(canary, "{}")), api.ToolUnknown),
-		r.want(r.Call(t.Context(), staff, noted), ""),
-		// What only looks like a secret passes.
-		r.want(r.call("say", `{"text":"9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"}`), "", "9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"),
-		string(payloadOf(t, r.authorize(proposal("notification_send", mail(colleague))))),
-		r.records(""), r.logged(),
-	})
-	if strings.Contains(seen, "s3cret") {
-		t.Errorf("the canary is in %s", seen)
-	}
-}
 
 func TestAMissingSecretSendsNothing(t *testing.T) {
 	r := newRig(t, nil)

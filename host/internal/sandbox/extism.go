@@ -24,7 +24,7 @@ var extismFunctions = []hostFunction{
 	{"length", "I:I", (*instance).blockLength},
 	{"length_unsafe", "I:I", (*instance).blockLength},
 	{"reset", ":", func(in *instance, _ []uint64) { in.kernel = in.kernel.emptied() }},
-	{"memory_bytes", ":I", func(in *instance, s []uint64) { s[0] = uint64(len(in.kernel.space.content)) }},
+	{"memory_bytes", ":I", func(in *instance, s []uint64) { s[0] = uint64(in.kernel.top) }},
 
 	{"load_u8", "I:i", func(in *instance, s []uint64) { s[0] = uint64(in.shared(s[0], 1)[0]) }},
 	{"load_u64", "I:I", func(in *instance, s []uint64) { s[0] = le.Uint64(in.shared(s[0], 8)) }},
@@ -45,11 +45,15 @@ var extismFunctions = []hostFunction{
 	{"config_get", "I:I", func(in *instance, s []uint64) {
 		s[0] = in.share([]byte(in.program.Config[string(in.kernel.block(s[0]))]))
 	}},
-	{"var_get", "I:I", func(in *instance, s []uint64) { s[0] = in.share([]byte(in.variables.values[in.takeName(s[0])])) }},
+	{"var_get", "I:I", func(in *instance, s []uint64) {
+		defer in.kernel.free(s[0])
+		s[0] = in.share([]byte(in.variables.values[in.name(s[0])]))
+	}},
 	{"var_set", "II:", func(in *instance, s []uint64) {
-		if !in.variables.set(in.takeName(s[0]), in.kernel.block(s[1])) {
+		if !in.variables.set(in.name(s[0]), in.kernel.block(s[1])) {
 			in.stop(errorf(OverLimit, "the plugin's variables are over %d bytes", maxVariables))
 		}
+		in.kernel.free(s[0])
 		in.kernel.free(s[1])
 		in.afford(0)
 	}},
@@ -84,6 +88,9 @@ func logAt(level slog.Level) func(*instance, []uint64) {
 }
 
 func (in *instance) httpRequest(s []uint64) {
+	// Guests free these again. Had the answer taken the place of one, they would free the answer.
+	defer in.kernel.free(s[0])
+	defer in.kernel.free(s[1])
 	head := in.kernel.block(s[0])
 	if len(head) > maxRequestHead {
 		in.stop(errorf(OverLimit, "a request's URL and headers are over %d bytes", maxRequestHead))
@@ -94,8 +101,6 @@ func (in *instance) httpRequest(s []uint64) {
 	}
 	response, err := in.effects.HTTP(in.ctx, request)
 	in.resume(err)
-	in.kernel.free(s[1])
-	in.kernel.free(s[0])
 	if in.failure = response.Failure; response.Failure != "" {
 		response = Response{Headers: map[string]string{failureHeader: response.Failure}}
 	}

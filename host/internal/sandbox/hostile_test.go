@@ -58,8 +58,8 @@ func slowGuests() map[string]guest {
 		"copying memory":              running(forever(i32(1), i32(0), i32(59<<20), code{0xfc, 10, 0, 0})).large(),
 		"filling a table":             running(nullFunc, i32(200_000), tableGrow, drop, forever(i32(0), nullFunc, i32(200_000), code{0xfc, 17, 0})),
 		"costly imports":              running(forever(i32(0), i32(60<<20), call(0), drop)).importing(wasi+"random_get", "ii:i").large(),
-		"a slow upstream": running(i64(2), call(1), code{0x42, 24}, i32('{'), call(2), code{0x42, 25}, i32('}'), call(2), i64(0), call(0), drop).
-			importing(extism+"http_request", "II:I").importing(extism+"alloc", "I:I").importing(extism+"store_u8", "Ii:"),
+		"a slow upstream": running(call(1), i64(0), call(0), drop).
+			importing(extism+"http_request", "II:I").importing(extism+"input_offset", ":I"),
 	}
 }
 
@@ -203,7 +203,7 @@ func TestMisbehavingGuestsAreContained(t *testing.T) {
 			}
 			limit(&s.plugin.Limits)
 			together(4, func() {
-				_, err := s.run(t.Context(), "run", "input")
+				_, err := s.run(t.Context(), "run", "{}")
 				wantKind(t, err, c.kind, c.text)
 			})
 		})
@@ -276,7 +276,7 @@ func TestAFullQueueRefusesAtOnceAndHoldsNoMemory(t *testing.T) {
 	start := func(calls int) {
 		group.Go(func() {
 			together(calls, func() {
-				_, err := s.run(ctx, "run", "")
+				_, err := s.run(ctx, "run", "{}")
 				wantKind(t, err, sandbox.Cancelled, "")
 			})
 		})
@@ -289,7 +289,7 @@ func TestAFullQueueRefusesAtOnceAndHoldsNoMemory(t *testing.T) {
 	for start(sandbox.MaxWaitingPerPlugin); s.Waiting(s.plugin) < sandbox.MaxWaitingPerPlugin; {
 		time.Sleep(time.Millisecond)
 	}
-	_, err := s.run(ctx, "run", "")
+	_, err := s.run(ctx, "run", "{}")
 	wantKind(t, err, sandbox.Busy, "too many calls")
 	if now, _, _ := s.Held(); now != before {
 		t.Errorf("the waiting calls hold %d bytes", now-before)

@@ -18,7 +18,10 @@ var errNoRoom = errors.New("out of memory")
 // A kernel is Extism's memory between host and guest: one flat space of
 // blocks, whose handles are byte addresses.
 type kernel struct {
+	// space never shrinks in a call: as in Extism, a freed block can be read until its place is reused.
 	space buffer
+	// top is where the last block ends.
+	top int
 	// peak is the most that this call has used, which freeing a block does not give back.
 	peak int
 	// blocks is in address order.
@@ -55,15 +58,16 @@ func (in *instance) allocate(length uint64) (uint64, error) {
 	} else if length > uint64(limit) {
 		return 0, errNoRoom
 	}
-	handle := len(k.space.content) + blockGap
+	handle := k.top + blockGap
 	end := handle + int(length+7)&^7
 	peak := max(k.peak, end+blockCost*(len(k.blocks)+1))
 	if peak-k.peak > in.room() {
 		return 0, errNoRoom
 	}
 	in.afford(peak - k.peak)
-	k.space.resize(end, limit)
-	k.blocks, k.peak = append(k.blocks, kernelBlock{handle: uint64(handle), length: length}), peak
+	clear(k.space.content[k.top:min(end, len(k.space.content))])
+	k.space.resize(max(end, len(k.space.content)), limit)
+	k.blocks, k.top, k.peak = append(k.blocks, kernelBlock{handle: uint64(handle), length: length}), end, peak
 	return uint64(handle), nil
 }
 
@@ -99,8 +103,7 @@ func (k *kernel) free(handle uint64) {
 	}
 	b.freed = true
 	for last := len(k.blocks) - 1; last >= 0 && k.blocks[last].freed; last-- {
-		k.space.resize(int(k.blocks[last].handle-blockGap), 0)
-		k.blocks = k.blocks[:last]
+		k.top, k.blocks = int(k.blocks[last].handle-blockGap), k.blocks[:last]
 	}
 }
 

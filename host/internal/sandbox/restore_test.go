@@ -21,7 +21,6 @@ func onBothRestorePaths(t *testing.T, load func(*testing.T) *subject, test func(
 				s.UsePortableMemory()
 			}
 			test(t, s)
-			t.Log(s.Idle(s.plugin).Memory)
 		})
 	}
 }
@@ -134,5 +133,6 @@ func TestARestoredInstanceEqualsTheSnapshot(t *testing.T) {
 				t.Fatalf("after %s:\n got %s\nwant %s", job[0], got, want)
 			}
 		}
+		t.Log("the memory is a", s.Idle(s.plugin).Memory)
 	})
 }

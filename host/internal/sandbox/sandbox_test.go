@@ -74,9 +74,7 @@ func loadBuilt(t *testing.T, name string) *subject {
 }
 
 func built(t *testing.T, name string) []byte {
-	module, err := os.ReadFile(testkit.Built(t, "plugins/"+name+"/plugin.wasm"))
-	testkit.Must(t, err)
-	return module
+	return []byte(testkit.Read(t, "plugins/"+name+"/plugin.wasm"))
 }
 
 func wantKind(t *testing.T, err error, kind sandbox.Kind, text string) {

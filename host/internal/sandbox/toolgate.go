@@ -25,6 +25,10 @@ func (in *instance) state(op StateOp, key, value uint64) uint64 {
 
 func (in *instance) takeName(handle uint64) string {
 	defer in.kernel.free(handle)
+	return in.name(handle)
+}
+
+func (in *instance) name(handle uint64) string {
 	name := in.kernel.block(handle)
 	if len(name) > maxName {
 		in.stop(errorf(OverLimit, "the plugin gave a name or key of over %d bytes", maxName))

@@ -123,3 +123,22 @@ func TestSQLiteIsDurableAndRefusesANewerSchema(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnOlderDatabaseOpensWhole(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "old.db")
+	old, err := store.OpenSQLite(path, time.Now)
+	testkit.Must(t, err)
+	testkit.Must(t, old.Write(func(tx *store.Tx) error {
+		return errors.Join(tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')"),
+			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
+	}))
+	testkit.Must(t, old.Close())
+
+	s, err := store.OpenSQLite(path, time.Now)
+	testkit.Must(t, err)
+	defer s.Close()
+	var record string
+	if _, err := store.One(s, []any{&record}, "SELECT record FROM ledger WHERE NOT EXISTS (SELECT 1 FROM state, secrets)"); err != nil || record != "kept" {
+		t.Errorf("got %q, %v", record, err)
+	}
+}

@@ -127,7 +127,13 @@ func Shipped(t testing.TB, files Files) string {
 // Read returns the content of a file in the shared workspace.
 func Read(t testing.TB, name string) string {
 	t.Helper()
-	content, err := os.ReadFile(Built(t, name))
+	return ReadFile(t, Built(t, name))
+}
+
+// ReadFile returns the content of any file.
+func ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
 	Must(t, err)
 	return string(content)
 }

@@ -1,0 +1,86 @@
+package workspace_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/toolgate/toolgate/host/internal/testkit"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+)
+
+func TestFaultsInGrants(t *testing.T) {
+	shop := func(grants string) string { return "plugins:\n  shop: {" + grants + "}" }
+	sql := func(database string) string { return shop("sql: {db: {" + database + "}}") }
+	for settings, fix := range map[string]string{
+		shop(`files: [{path: data, mount: data}]`):                          "starts with /",
+		shop(`files: [{path: data, mount: "/{query}"}]`):                    "a fixed path",
+		shop(`files: [{path: ~/data, mount: /d}]`):                          "~ is not expanded",
+		shop(`files: [{path: "data/{query}/..", mount: /d}]`):               "would undo it",
+		shop(`files: [{path: "data/{qeury}", mount: /d}]`):                  `did you mean "query"`,
+		shop(`files: [{path: "data/{pin}", mount: /d}]`):                    "writeOnly",
+		shop(`files: [{path: data/a, mount: /d}]`):                          "is a file",
+		shop(`files: [{path: data, mount: /d, tools: serch}]`):              `did you mean "search"`,
+		sql(`dsn: "mysql://a/b"`):                                           "sqlite:inventory.db",
+		sql(`dsn: "sqlite:a.db?mode=rwc"`):                                  "nothing else",
+		sql(`dsn: "sqlite:.toolgate/toolgate.db"`):                          "own state",
+		sql(`dsn: "sqlite:a.db", rows: 0`):                                  "above 0",
+		sql(`dsn: "sqlite:a.db", statements: {a: ""}`):                      "has no SQL",
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, tools: serch}}`):  `did you mean "search"`,
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, params: "{b}"}}`): `no argument "b"`,
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, params: [{b}]}}`): "in quotes",
+		shop(`state: on`):                           "true, false or",
+		shop(`limits: {memory: 2GiB}`):              "more than half",
+		"egress: {ca: data/a}":                      "has no certificate",
+		"egress: {proxy: proxy:3128}":               "not a proxy's URL",
+		"egress: {no_proxy: a}":                     "need a proxy",
+		"egress: {proxy: 'http://u:hunter2@proxy'}": "proxy_secret",
+		"secrets: {a: {env: A, file: a}}":           "two sources",
+		"secrets: {a: {oauth: {token_url: 'http://a.example', client_id: a, client_secret: b}}}":   "only loopback",
+		"secrets: {a: {oauth: {token_url: 'https://a.example', client_id: a, client_secret: a}}}":  "not itself",
+		"secrets: {token: {env: T}}\n" + shop(`http: [{url: "https://a.example", secret: tokne}]`): `did you mean "token"`,
+	} {
+		_, err := load(t, files{"toolgate.yaml": settings, "data/a": "text"})
+		if err == nil || !strings.HasPrefix(err.Error(), "toolgate.yaml:") || !strings.Contains(err.Error(), fix) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s\n got %v\nwant %s", settings, err, fix)
+		}
+	}
+}
+
+func TestWhatCanNeverBeMounted(t *testing.T) {
+	const settings = `
+egress: {}
+secrets: {a: {file: keys/a}, b: {file: links/b}, c: {file: later/c}}
+plugins:
+  shop:
+    http: [{url: "https://a.example", fields: {q: {file: queries/q}}}]
+    sql: {db: {dsn: "sqlite:db/shop.db"}}
+    files: [{mount: /m, path: "PATH"}]`
+	dir := testkit.Bare(t, files{
+		"plugins/shop/plugin.yaml": manifest, "policies/entities.json": facts, "policies/team/a.txt": "", "elsewhere/rules/a.cedar": "",
+		"keys/a": "a", "vault/b": "b", "hop/x": "", "links/x": "", "later/x": "", "queries/q": "", "db/shop.db": "", "data/x": "", "age/key": "",
+	})
+	t.Setenv("TOOLGATE_AGE_KEY_FILE", "age/key")
+	for name, target := range map[string]string{"links/b": "../hop/b", "hop/b": "../vault/b", "policies/more": "../elsewhere/rules", "alias": "policies/team", "fine": "data"} {
+		testkit.Must(t, os.Symlink(target, filepath.Join(dir, name)))
+	}
+	mount := func(path string) error {
+		testkit.Write(t, dir, files{"toolgate.yaml": strings.Replace(settings, "PATH", path, 1)})
+		_, err := workspace.Load(dir)
+		return err
+	}
+	for _, path := range []string{
+		".", "..", "/", dir, "data/..", "{query}", "./{query}/x", ".toolgate", ".toolgate/cache", "plugins", "plugins/shop", "policies", "policies/team", "policies/new",
+		"alias", "elsewhere", "elsewhere/rules", "keys", "links", "hop", "vault", "later", "queries", "db", "age", "/dev",
+	} {
+		if err := mount(path); err == nil || !strings.Contains(err.Error(), "can never be mounted") {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+	for _, path := range []string{"data", "./data/", "data/{query}", "fine", "absent"} {
+		if err := mount(path); err != nil {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+}
