@@ -114,6 +114,7 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
+            - github.com/toolgate/toolgate/host/internal/secret
             - github.com/toolgate/toolgate/host/internal/policy
             - github.com/toolgate/toolgate/host/internal/registry
             - github.com/toolgate/toolgate/host/internal/config
@@ -128,6 +129,8 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
+            - github.com/toolgate/toolgate/host/internal/keys
+            - github.com/toolgate/toolgate/host/internal/store
             - github.com/toolgate/toolgate/host/internal/ledger
             - github.com/toolgate/toolgate/host/internal/secret
             - github.com/toolgate/toolgate/host/internal/registry
@@ -147,6 +150,7 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/identity
+            - github.com/toolgate/toolgate/host/internal/keys
             - github.com/toolgate/toolgate/host/internal/ledger
             - github.com/toolgate/toolgate/host/internal/config
             - github.com/toolgate/toolgate/host/internal/store

@@ -87,7 +87,7 @@ func TestACanaryAppearsNowhere(t *testing.T) {
 	// The probe drops the tilde, and so has a secret, as if a service had let one slip.
 	slipped := strings.Replace(canary, "s3", "s~3", 1)
 	places := map[string]string{"guest memory": string(memory), "results": fmt.Sprintf("%s", []any{
-		results[:len(results)-1], everything.Output[:bytes.Index(everything.Output, []byte(`"results"`))],
+		results[:len(results)-1], bytes.Split(everything.Output, []byte(`"results"`))[0],
 		r.want(r.call("say", `{"text":"`+canary+`"}`), api.InputInvalid, "one of the host's secrets"),
 		r.want(r.call("say", `{"text":"\u0063`+canary[1:]+`"}`), api.InputInvalid),
 		r.want(r.call("say", `{"`+canary+`":1}`), api.InputInvalid),

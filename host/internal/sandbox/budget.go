@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -150,7 +151,7 @@ func (in *instance) afford(more int) {
 		in.setHold(min(need+holdStep, p.most()))
 		return true
 	}) {
-		if in.ctx.Err() == context.Canceled { //nolint:errorlint // A context's own error is not wrapped.
+		if errors.Is(in.ctx.Err(), context.Canceled) {
 			in.stop(errCancelled)
 		}
 		in.stop(errorf(OverLimit, "the plugin ran out of time while other calls held the memory that it needs (the host's limits.memory)"))

@@ -13,7 +13,7 @@ type buffer struct {
 }
 
 // resize never has to go past limit.
-func (b *buffer) resize(size, limit int) []byte {
+func (b *buffer) resize(size, limit int) {
 	if size > cap(b.content) {
 		var larger []byte
 		if size > offHeapAbove {
@@ -28,7 +28,6 @@ func (b *buffer) resize(size, limit int) []byte {
 		clear(b.content[len(b.content):reused])
 	}
 	b.content, b.touched = b.content[:size], max(b.touched, size)
-	return b.content
 }
 
 func (b *buffer) free() {

@@ -60,12 +60,13 @@ func behaviour(t *testing.T, engine wazero.RuntimeConfig, module []byte) (string
 			return "", errors.New("it has other exports")
 		}
 		results, err := function.Call(context.Background(), uint64(i*1021))
-		if errors.Is(err, errEndless) || err != nil && strings.Contains(err.Error(), "stack overflow") {
+		trap, _, _ := strings.Cut(fmt.Sprint(err), "\n")
+		switch {
+		case errors.Is(err, errEndless) || strings.Contains(trap, "stack overflow"):
 			return "", errEndless
-		} else if err != nil {
-			trap, _, _ := strings.Cut(err.Error(), "\n")
+		case err != nil:
 			fmt.Fprint(&seen, trap, ", ")
-		} else {
+		default:
 			fmt.Fprint(&seen, uint32(results[0]), ", ")
 		}
 	}
