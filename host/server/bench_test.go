@@ -22,12 +22,21 @@ func BenchmarkCall(b *testing.B) {
 	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer service.Close()
 	h, err := host.Open(b.Context(), testkit.Starter(b, testkit.Files{
-		"policies/probe.cedar": `permit (principal, action == Action::"echo", resource);`,
+		"policies/probe.cedar": `permit (principal, action in Action::"plugin:probe", resource);`,
 		"token":                "a-secret-token",
+		"data/small":           strings.Repeat("x", 100),
+		"data/large":           strings.Repeat("x", 1<<20),
+		"empty.db":             "",
 		"toolgate.yaml": fmt.Sprintf(`
 secrets: {token: {file: token}}
 tools: {notification_send: {resource: {type: Domain, id: "{recipient}", as: email_domain}}}
-plugins: {notify: {config: {url: %q}, http: [{url: %[1]q, methods: POST, secret: token, fields: {to: "{recipient}", subject: any, text: any}}]}}`, service.URL),
+plugins:
+  notify: {config: {url: %q}, http: [{url: %[1]q, methods: POST, secret: token, fields: {to: "{recipient}", subject: any, text: any}}]}
+  probe:
+    files: [{path: data, mount: /data, write: true, tools: [fetch, send]}]
+    state: {tools: [fetch, send]}
+    sql: {db: {dsn: "sqlite:empty.db", tools: fetch, statements: {
+      rows: "with recursive n(i) as (select 1 union all select i + 1 from n where i < ?) select i, 'item ' || i as name from n"}}}`, service.URL),
 	}))
 	testkit.Must(b, err)
 	defer h.Close()
@@ -45,6 +54,14 @@ plugins: {notify: {config: {url: %q}, http: [{url: %[1]q, methods: POST, secret:
 		{"64KiB", "echo", echo(64 << 10)},
 		{"1MiB", "echo", echo(1 << 20)},
 		{"write", "notification_send", `{"recipient":"a@corp.example","template":"welcome"}`},
+		{"read-100B", "fetch", `{"steps":[{"do":"read","a":"/data/small"}]}`},
+		{"read-1MiB", "fetch", `{"steps":[{"do":"read","a":"/data/large"}]}`},
+		{"save-100B", "send", `{"steps":[{"do":"write","a":"/data/out","b":"x","n":100}]}`},
+		{"save-1MiB", "send", `{"steps":[{"do":"write","a":"/data/out","b":"x","n":1048576}]}`},
+		{"query-1", "fetch", `{"steps":[{"do":"query","a":"db","b":"rows","params":[1]}]}`},
+		{"query-1000", "fetch", `{"steps":[{"do":"query","a":"db","b":"rows","params":[1000]}]}`},
+		{"state-set", "send", `{"steps":[{"do":"set","a":"key","b":"x","n":100}]}`},
+		{"state-get", "fetch", `{"steps":[{"do":"get","a":"key"}]}`},
 	} {
 		direct := func(b *testing.B) {
 			if result := h.Call(b.Context(), staff, api.Proposal{Tool: c.tool, Input: []byte(c.input)}); result.Status != api.Success {
