@@ -54,10 +54,14 @@ func canaryRig(t *testing.T) *rig {
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"access_token":"issued-s3cret-token","token_type":"Bearer"}`)
 		case "/hangup":
-			panic(http.ErrAbortHandler)
+			// Go's error repeats a status line that it cannot read.
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, "garbled-", request.URL.RawQuery, "\r\n\r\n")
+			_ = conn.Close()
 		default:
 			quoted, _ := json.Marshal(given)
 			w.Header().Set("X-Echo", given)
+			w.Header().Set("X-"+request.URL.Query().Get("key"), "named")
 			fmt.Fprint(w, "echo-marker ", given, string(quoted), url.QueryEscape(given))
 		}
 	})
@@ -76,7 +80,7 @@ func TestACanaryAppearsNowhere(t *testing.T) {
 		memory[i] = ^memory[i]
 	}
 	// The dump has what came in, or finding nothing in it would show nothing.
-	for _, text := range []string{"echo-marker Bearer [redacted]", "key=[redacted]", "toolgate-placeholder-stored", "row with [redacted]", "named-[redacted]"} {
+	for _, text := range []string{"echo-marker Bearer [redacted]", "key=[redacted]", "garbled-key=[redacted]", "toolgate-placeholder-stored", "row with [redacted]", "named-[redacted]"} {
 		if !bytes.Contains(memory, []byte(text)) {
 			t.Errorf("the guest's memory lacks %q", text)
 		}
@@ -96,11 +100,18 @@ func TestACanaryAppearsNowhere(t *testing.T) {
 		r.want(r.writing(set("k", slipped)), api.EgressDenied, "host's secrets"),
 		r.want(r.writing(step{Do: "write", A: "/data/out", B: slipped}), api.EgressDenied, "host's secrets"),
 		r.want(r.writing(step{Do: "post", A: r.fill("UPSTREAM/header"), B: slipped}), api.EgressDenied, "host's secrets"),
+		r.want(r.writing(step{Do: "post", A: r.fill("UPSTREAM/header?a=") + slipped}), api.EgressDenied, "host's secrets"),
+		r.want(r.call("send", `{"requests":[{"url":"UPSTREAM/header","headers":{"X-A":"`+slipped+`"}}]}`), api.EgressDenied, "host's secrets"),
+		r.want(r.writing(step{Do: "write", A: "/data/stored-s~3cret-value"}), api.EgressDenied, "host's secrets"),
+		r.want(r.writing(change("add", slipped)), api.EgressDenied, "host's secrets"),
+		r.want(r.reading(step{Do: "say", A: "said " + slipped}), "", "said [redacted]"),
+		r.want(r.reading(step{Do: "fail", A: "failed " + slipped}), api.ToolFailed, "failed [redacted]"),
 		// What only looks like a secret passes.
 		r.want(r.call("say", `{"text":"9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"}`), "", "9f86d081884c7d659a2feaa0c55ad015 sk-123e4567-e89b"),
 		string(payloadOf(t, r.authorize(proposal("send", "{}")))),
 	})}
 	r.want(r.writing(set("k", "private-value")), "")
+	r.wantLogged("said [redacted]")
 	places["ledger"], places["log"] = fmt.Sprintf("%s", []any{r.records("")}), r.logged()
 
 	// The test's database is in a folder beside the workspace.
@@ -117,7 +128,7 @@ func TestACanaryAppearsNowhere(t *testing.T) {
 	}
 	for place, content := range places {
 		for _, form := range []string{canaryCore, base64.StdEncoding.EncodeToString([]byte("gate:stored-s3cret-value"))[8:28]} {
-			if at := strings.Index(content, form); at >= 0 {
+			if at := max(strings.Index(content, form), strings.Index(content, "S3cret")); at >= 0 {
 				t.Errorf("a secret is in %s: %q", place, content[max(at-60, 0):min(at+60, len(content))])
 			}
 		}
@@ -158,7 +169,7 @@ func TestOAuthClientCredentials(t *testing.T) {
 		case request.URL.Path == "/api":
 		case down || user != "gate" || password != "client-s3cret":
 			w.WriteHeader(http.StatusUnauthorized)
-			fmt.Fprint(w, `{"error":"invalid_client","error_description":"not client-s3cret"}`)
+			fmt.Fprint(w, `{"error":"invalid_client, as it gave us client-s3cret","error_description":"not client-s3cret"}`)
 		default:
 			issued++
 			valid = fmt.Sprint("access-token-", issued)
@@ -196,11 +207,19 @@ func TestOAuthClientCredentials(t *testing.T) {
 	expect(401, 3)
 	expect(401, 3)
 
+	// However many 401s a plugin provokes, no token is forgotten while it is valid.
+	for range 10 {
+		r.clock.Advance(11 * time.Second)
+		provider(func() { valid = "revoked" })
+		r.call("fetch", request)
+	}
+	r.want(r.reading(step{Do: "say", A: "access-~token-2"}), "", "[redacted]")
+
 	provider(func() { down = true })
 	r.clock.Advance(time.Hour)
 	before := len(r.requests())
 	r.want(r.call("fetch", request), api.SecretUnavailable, "api")
-	if r.wantLogged("invalid_client"); strings.Contains(fmt.Sprint(r.requests()[before:]), "/api") || strings.Contains(r.logged(), canaryCore) {
+	if r.wantLogged("invalid_client"); strings.Contains(fmt.Sprint(r.requests()[before:]), "/api") || strings.Contains(r.logged(), "client-s") {
 		t.Errorf("the service got %q, and the log is %s", r.requests()[before:], r.logged())
 	}
 }

@@ -99,6 +99,9 @@ var failureCodes = map[sandbox.Kind]api.Code{
 // account says how a run ended, in the light of what left the sandbox.
 func (c *call) account(err error) error {
 	if act := c.effects.Unanswered(); act != nil {
+		if refused := c.effects.Refused; refused != nil && refused.OverLimit && refused.Deed == act.Deed {
+			return outcomeUnknown(fmt.Sprintf("%v was sent, and %s", act.Deed, refused.Reason))
+		}
 		return outcomeUnknown(fmt.Sprintf("%v was sent, and its answer did not come", act.Deed))
 	}
 	if err == nil {

@@ -38,7 +38,8 @@ func TestOrdinaryFileWork(t *testing.T) {
 		step{Do: "poke", A: "/data/new/c", B: "xy", N: 1}, step{Do: "append", A: "/data/new/c", B: "!"}, step{Do: "rename", A: "/data/new", B: "/data/moved"},
 	)
 	r.want(written, "")
-	r.wantFile("data/moved/c", "0xy3!")
+	r.want(r.writing(step{Do: "rotate", A: "/data/moved/c", B: "?"}), "")
+	r.wantFile("data/moved/c.1", "0xy3!?")
 	r.wantEffects(written, "file.stat /data, file.mkdir /data/new"+strings.Repeat(", file.write /data/new/c", 4)+", file.rename /data/new -> /data/moved")
 	r.want(r.writing(step{Do: "create", A: "/data/a.txt"}), api.ToolFailed, "File exists")
 	r.gives(r.writing(step{Do: "remove", A: "/data/moved"}, step{Do: "remove", A: "/data/near"}, step{Do: "list", A: "/data"}), "||2 [- a.txt d sub/]")
@@ -114,6 +115,19 @@ func TestNothingLeadsOutOfAMount(t *testing.T) {
 	r.wantLogged("the workspace's policies")
 }
 
+func TestWhatChangesAfterTheLoadIsGuardedToo(t *testing.T) {
+	r := probeRig(t, `files: [{path: data, mount: /data, write: true}], sql: {shop: {dsn: "sqlite:later/shop.db"}}`, someFiles)
+	// A new file is likely to get the inode of one that has been replaced.
+	r.write(files{"rotated": "another-value"})
+	testkit.Must(t, os.Rename(r.path("rotated"), r.path("mail_token")))
+	r.want(r.writing(step{Do: "write", A: "/data/new#", Times: 5}), "")
+
+	r.link("data", "later")
+	seedSQLite(t, r.path("later/shop.db"), shopSchema)
+	r.want(r.reading(step{Do: "read", A: "/data/shop.db"}), api.ToolFailed, "Permission denied")
+	r.wantLogged("it holds the database shop")
+}
+
 func TestATemplateChoosesOneFolder(t *testing.T) {
 	r := probeRig(t, `files: [{path: "./homes/{principal.id}/{tag}", mount: /home, write: true}]`, files{"homes/u-2001/work/plan": "theirs"})
 	in := func(caller api.Caller, tag string, s step) api.Result {
@@ -150,6 +164,10 @@ func TestFileLimits(t *testing.T) {
 	r.wantFile("data/a.txt", "alpha")
 	r.want(r.writing(step{Do: "write", A: "/data/#", Times: 21}), api.ToolLimit, "limits.effects", "file.write /data/19 was done")
 	r.want(r.writing(step{Do: "write", A: "/data" + strings.Repeat("/d", 70)}), api.ToolLimit, "folders deep")
+	deep := strings.Repeat("/d", 40)
+	r.write(files{"data/one" + deep + "/x": "", "data/two" + deep + "/x": ""})
+	r.want(r.writing(step{Do: "rename", A: "/data/one", B: "/data/two" + deep + "/one"}), api.ToolLimit, "folders deep")
+	r.want(r.writing(step{Do: "write", A: "/data/a.txt", B: "x", N: 2 << 20}), api.ToolLimit, "the file may be incomplete")
 }
 
 func TestAFileWriteIsAWrite(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 )
 
 const shopSchema = `
+create table blobs (content bytea);
 create table items (id integer primary key, tenant text not null, name text not null unique, price numeric, added date, note text);
 insert into items values (1, 'u-1042', 'lamp', 19.99, '2026-03-01', null), (2, 'u-1042', 'desk', 120, null, 'oak'), (3, 'u-2001', 'safe', 900, null, null);`
 
@@ -25,7 +26,11 @@ const shopStatements = `
       slow_later: "with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000000000) select i from n where i in (1, 2000000000)",
       add: {sql: "insert into items (id, tenant, name) values ($1, $2, $3)", params: [any, "{principal.id}", any]},
       raise: "/* all of them */ UPDATE items set price = price + 1 returning id",
-      disguised: "with gone as (select 1) delete from items",
+      disguised: {sql: "with gone as (select 1) delete from items", write: false},
+      capped: {sql: "select name from items where abs(price) <= $1 and (id > 0) = $2; -- typed", params: [100, true]},
+      keep: "with one as (select 1) insert into blobs values ($1)",
+      kept: "select content, cast(0.1 as real) as fraction from blobs",
+      inflate: "select replace(replace($1, 'x', $1), 'x', $1) as text",
       listed: {sql: "select 1 as one", tools: echo},
       broken: "select hidden_column from items"`
 
@@ -73,6 +78,9 @@ func TestQueries(t *testing.T) {
 	r.want(r.reading(query("mine", 0, "u-2001")), api.EgressDenied, "takes 1 parameters")
 	r.gives(r.follow(staff, "fetch", script{Tag: "desk", Steps: []step{query("tagged")}}), `[{"n":1}]`)
 	r.gives(r.reading(query("tagged")), `[{"n":0}]`)
+
+	r.gives(r.reading(query("capped")), `[{"name":"lamp"}]`)
+	r.gives(r.writing(change("keep", "bytes:hi"), query("kept")), `1|[{"content":"aGk=","fraction":0.1}]`)
 
 	r.want(r.reading(query("select * from items")), api.EgressDenied, "no grant")
 	r.wantLogged(`statements: {"select * from items": SQL}`)
@@ -129,4 +137,21 @@ func TestADatabaseThatIsNotThere(t *testing.T) {
 		t.Error("the database was made")
 	}
 	r.want(r.reading(step{Do: "query", A: "far", B: "all"}), api.SecretUnavailable, "far_dsn")
+}
+
+func TestAHugeValueIsRefusedBeforeItIsRead(t *testing.T) {
+	r := shopRig(t, "")
+	for _, length := range []int{210, 300} {
+		r.want(r.reading(query("inflate", strings.Repeat("x", length))), api.ToolLimit, "limits.response")
+	}
+	r.gives(r.reading(query("inflate", "xx")), `[{"text":"xxxxxxxx"}]`)
+}
+
+func TestAReplacedDatabaseIsOpenedAgain(t *testing.T) {
+	r := probeRig(t, `sql: {shop: {dsn: "sqlite:shop.db", statements: {all: "select v from t"}}}`, nil)
+	for _, value := range []string{"1", "2"} {
+		seedSQLite(t, r.path("next.db"), "create table t (v); insert into t values ("+value+")")
+		testkit.Must(t, os.Rename(r.path("next.db"), r.path("shop.db")))
+		r.gives(r.reading(query("all")), `[{"v":`+value+`}]`)
+	}
 }

@@ -22,7 +22,14 @@ func Exec(database, statement string, params ...any) (int64, error) {
 }
 
 func runStatement(database, statement string, params []any, result any) error {
-	encoded, err := encode(append([]any{}, params...))
+	params = append([]any{}, params...)
+	for i, param := range params {
+		// As plain JSON, bytes would be stored as their base64.
+		if content, ok := param.([]byte); ok && content != nil {
+			params[i] = map[string][]byte{"$bytes": content}
+		}
+	}
+	encoded, err := encode(params)
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -36,6 +40,9 @@ func (a *app) secretSet(ctx context.Context, args []string) error {
 		if source := config.ReadSettings(a.dir, &config.Report{}).Secrets[name]; source.Env+source.File != "" || source.OAuth != nil {
 			tell("warning: %v gives %s another source, so this value is not used until that is removed", source.Place, name)
 		}
+		if len(bytes.TrimSpace(value)) < secret.Short {
+			tell("warning: this value is so short that ordinary text may have it, and the host refuses any input that does")
+		}
 		return a.secretDone(name, "stored")
 	})
 }
@@ -54,9 +61,7 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 		if notTerminal != nil {
 			got.value, got.err = config.Text("standard input", os.Stdin, 1<<20)
 		} else {
-			fmt.Fprintf(os.Stderr, "Value of %s: ", name)
-			got.value, got.err = term.ReadPassword(fd)
-			fmt.Fprintln(os.Stderr)
+			got.value, got.err = askSecret(fd, name)
 		}
 		read <- got
 	}()
@@ -69,6 +74,29 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 		}
 		return nil, context.Cause(ctx)
 	}
+}
+
+// askSecret edits the line itself, since a terminal would cut a long one and leave a second one for the shell.
+func askSecret(fd int, name string) ([]byte, error) {
+	before, err := term.MakeRaw(fd)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = term.Restore(fd, before) }()
+	var typed bytes.Buffer
+	keys := bufio.NewReaderSize(io.TeeReader(os.Stdin, &typed), 1<<20)
+	value, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{keys, os.Stderr}, "").ReadPassword("Value of " + name + ": ")
+	const longestLine = 4096
+	switch {
+	case err != nil:
+		return nil, errors.New("no value was given, and nothing was stored")
+	case len(value) >= longestLine || bytes.ContainsAny(bytes.TrimRight(typed.Bytes(), " \r\n"), "\r\n"):
+		return nil, fmt.Errorf("nothing was stored: a secret is one line, and one of over %d characters must come from a file or a pipe", longestLine-1)
+	}
+	return []byte(value), nil
 }
 
 func (a *app) secretList(context.Context, []string) error {

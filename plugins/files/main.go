@@ -209,6 +209,8 @@ func write(_ context.Context, in writeInput) (written, error) {
 		return written{}, err
 	case name == "/" || info != nil && info.IsDir():
 		return written{}, fmt.Errorf("%s is a folder; name a file in it", name)
+	case info != nil && !info.Mode().IsRegular():
+		return written{}, fmt.Errorf("%s is not a plain file", name)
 	}
 	if err := replace(path.Join(mount, name), in.Content); err != nil {
 		return written{}, fmt.Errorf("could not write %w", about(name, err))

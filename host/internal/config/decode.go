@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"encoding"
 	"reflect"
@@ -15,13 +16,15 @@ import (
 // enum lists the allowed words, and required:"true" refuses its absence. A field
 // of type Place receives the struct's position.
 func Decode(file string, content []byte, into any, report *Report) {
+	before := len(report.errors)
 	root, err := parseYAML(file, content)
-	if err != nil {
-		report.Add(err)
-		return
+	if report.Add(err); err == nil {
+		root.key = "the file"
+		decode(root, reflect.ValueOf(into).Elem(), "", report)
 	}
-	root.key = "the file"
-	decode(root, reflect.ValueOf(into).Elem(), "", report)
+	if at := bytes.IndexRune(content, '\u00a0'); at >= 0 && len(report.errors) > before {
+		report.Errorf(PlaceAt(file, content, at), "this no-break space may be the cause; type a plain one")
+	}
 }
 
 func decode(n *node, v reflect.Value, tag reflect.StructTag, report *Report) {
@@ -34,6 +37,9 @@ func decode(n *node, v reflect.Value, tag reflect.StructTag, report *Report) {
 	case isScalar && parsesText:
 		if err := parser.UnmarshalText([]byte(n.text)); err != nil {
 			report.Errorf(n.place, "%v", err)
+		}
+		if param, ok := parser.(*Param); ok && n.kind == literal {
+			param.Literal = n.appendJSON(nil, report)
 		}
 		setPlace(v, n)
 	case v.Kind() == reflect.Pointer:

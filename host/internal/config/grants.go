@@ -91,6 +91,8 @@ type Param struct {
 	Place Place
 	Any   bool
 	Value Template
+	// Literal is the JSON of an unquoted number or boolean, which is not bound as text.
+	Literal []byte
 }
 
 // UnmarshalText reads "any" or a template.

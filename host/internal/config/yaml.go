@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"regexp"
 	"slices"
@@ -54,15 +53,11 @@ func parseYAML(file string, content []byte) (*node, error) {
 	}
 	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		var hint error
-		if at := bytes.IndexRune(content, '\u00a0'); at >= 0 {
-			hint = PlaceAt(file, content, at).Errorf("this no-break space may be the cause; type a plain one")
-		}
 		advice := "check the indentation (spaces, not tabs), and quote text that has : # { [ or *"
 		if strings.Contains(syntax.GetMessage(), "already defined") {
 			advice = "merge the two, or remove one"
 		}
-		return nil, errors.Join(r.place(syntax.GetToken()).Errorf("%s; %s", syntax.GetMessage(), advice), hint)
+		return nil, r.place(syntax.GetToken()).Errorf("%s; %s", syntax.GetMessage(), advice)
 	} else if err != nil {
 		return nil, Place{File: file}.Errorf("%v", err)
 	}

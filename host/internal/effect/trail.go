@@ -1,6 +1,7 @@
 package effect
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -46,6 +47,9 @@ func (t *trail) lastWrite(such func(*grant.Act) bool) (last *grant.Act) {
 
 // announce is the one door that every effect passes.
 func (c *Call) announce(act *grant.Act, content []byte) error {
+	if c.halted != nil {
+		return c.halted
+	}
 	if len(c.Acts) >= c.Limits.Effects {
 		return act.OverLimit(fmt.Sprintf("a call may have %d effects", c.Limits.Effects), "limits.effects")
 	}
@@ -75,7 +79,7 @@ func asRefusal(err error) (*grant.Refusal, bool) { return errors.AsType[*grant.R
 // judge splits an effect's error into the text that the guest may handle, and the error that stops it.
 func (c *Call) judge(err error) (failure string, stop error) {
 	if _, unavailable := errors.AsType[*secret.UnavailableError](err); err == nil || unavailable || c.halted != nil {
-		return "", err
+		return "", cmp.Or(c.halted, err)
 	}
 	if refusal, ok := asRefusal(err); ok {
 		c.refuse(refusal)
@@ -97,10 +101,14 @@ func (c *Call) refuse(refusal *grant.Refusal) {
 		record.Detail = c.Secrets.ScrubText(refusal.Remedy)
 	}
 	if c.ReadOnly && refusal.Write {
-		record.Detail += "; this is a read tool, so it also needs effect: write"
+		first := "this is a read tool, so it needs effect: write"
 		if refusal.HTTP {
-			record.Detail += ", or its grant read: true"
+			first += ", or its grant read: true"
 		}
+		if record.Detail != "" {
+			first += "; if that is not enough, " + record.Detail
+		}
+		record.Detail = first
 	}
 	c.Journal.Add(record)
 	what := grant.Deed{Action: record.Action + record.Method, Target: record.Target + record.URL}

@@ -91,7 +91,7 @@ func (p *program) precompile(module []byte) (int, error) {
 	case err != nil && ctx.Err() != nil:
 		return 0, errorf(OverLimit, "plugin %s takes more than %v to compile (limits.compile)", p.Name, allowed)
 	case errors.Is(err, errCompilerFull):
-		return 0, errorf(OverLimit, "plugin %s takes more than %d bytes of memory to compile (half of the host's limits.memory)", p.Name, memory)
+		return 0, errorf(OverLimit, "plugin %s takes more than %d bytes of memory to compile (1GiB, or half of the host's limits.memory)", p.Name, memory)
 	case err != nil:
 		return 0, err
 	}

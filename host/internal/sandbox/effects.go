@@ -105,7 +105,7 @@ type FileRequest struct {
 	Handle int
 	// Offset is where to read or write, the new size, or how many entries of a list to pass over.
 	Offset int64
-	// Append writes at the end, whatever the Offset.
+	// Append writes at the end, whatever the Offset, or opens a file for that.
 	Append bool
 	Length int
 	Data   []byte
@@ -136,11 +136,12 @@ type FileInfo struct {
 // FileType is WASI's number for a kind of file.
 type FileType byte
 
-// The kinds of file. Any other is 0.
+// The kinds of file. TypeOther is a socket's, since runtimes take an unknown kind for a plain file.
 const (
 	typeStream    FileType = 2
 	TypeDirectory FileType = 3
 	TypeRegular   FileType = 4
+	TypeOther     FileType = 6
 	TypeLink      FileType = 7
 )
 

@@ -123,7 +123,7 @@ func brokenGuests() map[string]misbehaviour {
 	}
 }
 
-// compileBomb is 12 KB that the compiler needs minutes for: 400 loops in each other, around 400 locals.
+// compileBomb is 12 KB that the compiler does not get through in its time: 400 loops in each other, around 400 locals.
 func compileBomb() guest {
 	const n = 400
 	var before, inside, after code

@@ -103,7 +103,7 @@ func (in *instance) open(s []uint64) Errno {
 	how := s[4]
 	request := FileRequest{
 		Op: FileOpen, Path: in.path(s[0], s[2], s[3]), Follow: s[1]&followLinks != 0, Directory: how&openDirectory != 0,
-		Create: how&openCreate != 0, Exclusive: how&openExclusive != 0, Truncate: how&openTruncate != 0,
+		Create: how&openCreate != 0, Exclusive: how&openExclusive != 0, Truncate: how&openTruncate != 0, Append: s[7]&flagAppend != 0,
 	}
 	request.Write = s[5]&rightWrite != 0 && !request.Directory
 	reply := in.file(request)
@@ -114,7 +114,7 @@ func (in *instance) open(s []uint64) Errno {
 	for in.descriptors[fd] != nil {
 		fd++
 	}
-	in.keep(fd, &descriptor{path: request.Path, kind: reply.Info.Type, handle: reply.Handle, writable: request.Write, append: s[7]&flagAppend != 0})
+	in.keep(fd, &descriptor{path: request.Path, kind: reply.Info.Type, handle: reply.Handle, writable: request.Write, append: request.Append})
 	return in.put32(s[8], fd)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +33,8 @@ type token struct {
 	mu                  sync.Mutex
 	value               string
 	renewAt, rejectedAt time.Time
+	// expiries are those of the tokens that may still be valid.
+	expiries []time.Time
 }
 
 func (s *Secrets) accessToken(ctx context.Context, t *token) (string, error) {
@@ -70,7 +73,7 @@ func (s *Secrets) renew(ctx context.Context, t *token) (string, error) {
 	issued, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		// The rest of the answer may repeat the request.
-		return "", fmt.Errorf("its provider answered with status %d and the error %.40q", refused.Response.StatusCode, refused.ErrorCode)
+		return "", fmt.Errorf("its provider answered with status %d and the error %.40q", refused.Response.StatusCode, s.ScrubText(refused.ErrorCode))
 	} else if err != nil {
 		return "", err
 	}
@@ -81,6 +84,7 @@ func (s *Secrets) renew(ctx context.Context, t *token) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.value, t.renewAt = issued.AccessToken, began.Add(lifetime-min(lifetime/2, time.Minute))
+	t.expiries = append(slices.DeleteFunc(t.expiries, began.After), began.Add(lifetime))
 	return t.value, nil
 }
 
@@ -92,7 +96,9 @@ func (s *Secrets) Rejected(name string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if now := s.Now(); now.Sub(t.rejectedAt) > minRejectInterval {
+	now := s.Now()
+	// With more of them, the oldest would be forgotten while it is valid, and no longer be scrubbed.
+	if t.expiries = slices.DeleteFunc(t.expiries, now.After); len(t.expiries) < keptPerName-2 && now.Sub(t.rejectedAt) > minRejectInterval {
 		t.renewAt, t.rejectedAt = now, now
 	}
 }

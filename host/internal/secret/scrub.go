@@ -2,9 +2,11 @@ package secret
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"html"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,8 +32,35 @@ type form struct {
 	match func() *regexp.Regexp
 }
 
+// Short is the length below which a secret may turn up in ordinary text.
+const Short = 8
+
 func newPattern(name, value string) *pattern {
-	p := &pattern{name: name, value: value, forms: []form{newForm(value)}}
+	p := &pattern{name: name, value: value}
+	p.add(value)
+	// A password that is the user's name too, as in postgres:postgres, is an ordinary word.
+	if password := PasswordIn(value); len(password) >= Short && strings.Count(value, password) < 2 {
+		p.add(password)
+	}
+	return p
+}
+
+var passwordSetting = regexp.MustCompile(`(?:^|\s)password\s*=\s*(?:'([^']*)'|(\S+))`)
+
+// PasswordIn returns the password in a URL or a PostgreSQL DSN, or "".
+func PasswordIn(dsn string) string {
+	if u, err := url.Parse(dsn); err == nil && u.Scheme != "" {
+		password, _ := u.User.Password()
+		return cmp.Or(password, u.Query().Get("password"))
+	}
+	if match := passwordSetting.FindStringSubmatch(dsn); match != nil {
+		return match[1] + match[2]
+	}
+	return ""
+}
+
+func (p *pattern) add(value string) {
+	p.forms = append(p.forms, newForm(value))
 	// In a longer base64 text the secret starts at one of three offsets, and
 	// shares its first and last character with its neighbours.
 	const shortest = 6
@@ -42,7 +71,6 @@ func newPattern(name, value string) *pattern {
 			p.forms = append(p.forms, newForm(own), newForm(strings.NewReplacer("+", "-", "/", "_").Replace(own)))
 		}
 	}
-	return p
 }
 
 func isSign(r rune) bool { return (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') }

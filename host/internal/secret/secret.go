@@ -19,7 +19,11 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
-const maxBytes = 64 << 10
+const (
+	maxBytes = 64 << 10
+	// keptPerName keeps a secret that rotates often from making every scrub slower, for ever.
+	keptPerName = 8
+)
 
 // A Provider supplies the secrets that have no source in the settings.
 type Provider func(ctx context.Context, name string) (string, error)
@@ -138,8 +142,6 @@ func (s *Secrets) remember(name, value string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A secret that rotates often would otherwise make every scrub slower, for ever.
-	const keptPerName = 8
 	known, kept := []*pattern{newPattern(name, value)}, 1
 	for _, p := range *s.known.Load() {
 		if p.name == name {

@@ -80,3 +80,10 @@ func FuzzScrub(f *testing.F) {
 		}
 	})
 }
+
+func TestThePasswordOfADSNIsASecretToo(t *testing.T) {
+	s, _ := knowing(t, "postgres://app:first%2Fword@db/shop", "host=db password='second word' user=app", "postgres://postgres:postgres@db")
+	if got := s.ScrubText("first/word, second word, postgres"); got != "[redacted], [redacted], postgres" {
+		t.Errorf("got %s", got)
+	}
+}

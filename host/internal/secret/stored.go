@@ -138,12 +138,14 @@ func (s *Stored) createKey() error {
 	return keys.Save(s.KeyFile, identity.String())
 }
 
+var spaceAroundLine = regexp.MustCompile(`(?m)^[ \t]+|[ \t]+$`)
+
 func (s *Stored) identity() (age.Identity, error) {
 	text, err := config.ReadText("", s.KeyFile, maxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("%w; restore that key, or remove the stored secrets and set them again", err)
 	}
-	identities, err := age.ParseIdentities(bytes.NewReader(text))
+	identities, err := age.ParseIdentities(bytes.NewReader(spaceAroundLine.ReplaceAll(text, nil)))
 	if err != nil || len(identities) != 1 {
 		return nil, fmt.Errorf("%s must hold one age identity, as age-keygen writes it", s.KeyFile)
 	}

@@ -14,29 +14,34 @@ func TestFaultsInGrants(t *testing.T) {
 	shop := func(grants string) string { return "plugins:\n  shop: {" + grants + "}" }
 	sql := func(database string) string { return shop("sql: {db: {" + database + "}}") }
 	for settings, fix := range map[string]string{
-		shop(`files: [{path: data, mount: data}]`):                          "starts with /",
-		shop(`files: [{path: data, mount: "/{query}"}]`):                    "a fixed path",
-		shop(`files: [{path: ~/data, mount: /d}]`):                          "~ is not expanded",
-		shop(`files: [{path: "data/{query}/..", mount: /d}]`):               "would undo it",
-		shop(`files: [{path: "data/{qeury}", mount: /d}]`):                  `did you mean "query"`,
-		shop(`files: [{path: "data/{pin}", mount: /d}]`):                    "writeOnly",
-		shop(`files: [{path: data/a, mount: /d}]`):                          "is a file",
-		shop(`files: [{path: data, mount: /d, tools: serch}]`):              `did you mean "search"`,
-		sql(`dsn: "mysql://a/b"`):                                           "sqlite:inventory.db",
-		sql(`dsn: "sqlite:a.db?mode=rwc"`):                                  "nothing else",
-		sql(`dsn: "sqlite:.toolgate/toolgate.db"`):                          "own state",
-		sql(`dsn: "sqlite:a.db", rows: 0`):                                  "above 0",
-		sql(`dsn: "sqlite:a.db", statements: {a: ""}`):                      "has no SQL",
-		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, tools: serch}}`):  `did you mean "search"`,
-		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, params: "{b}"}}`): `no argument "b"`,
-		sql(`dsn: "sqlite:a.db", statements: {a: {sql: x, params: [{b}]}}`): "in quotes",
-		shop(`state: on`):                           "true, false or",
-		shop(`limits: {memory: 2GiB}`):              "more than half",
-		"egress: {ca: data/a}":                      "has no certificate",
-		"egress: {proxy: proxy:3128}":               "not a proxy's URL",
-		"egress: {no_proxy: a}":                     "need a proxy",
-		"egress: {proxy: 'http://u:hunter2@proxy'}": "proxy_secret",
-		"secrets: {a: {env: A, file: a}}":           "two sources",
+		shop(`files: [{path: data, mount: data}]`):                                                 "starts with /",
+		shop(`files: [{path: data, mount: "/{query}"}]`):                                           "a fixed path",
+		shop(`files: [{path: ~/data, mount: /d}]`):                                                 "~ is not expanded",
+		shop(`files: [{path: "data/{query}/..", mount: /d}]`):                                      "would undo it",
+		shop(`files: [{path: "data/{qeury}", mount: /d}]`):                                         `did you mean "query"`,
+		shop(`files: [{path: "data/{pin}", mount: /d}]`):                                           "writeOnly",
+		shop(`files: [{path: data/a, mount: /d}]`):                                                 "is a file",
+		shop(`files: [{path: data, mount: /d, tools: serch}]`):                                     `did you mean "search"`,
+		sql(`dsn: "mysql://a/b"`):                                                                  "sqlite:inventory.db",
+		sql(`dsn: "sqlite:a.db?mode=rwc"`):                                                         "nothing else",
+		sql(`dsn: "sqlite:.toolgate/toolgate.db"`):                                                 "own state",
+		sql(`dsn: "sqlite:a.db", rows: 0`):                                                         "above 0",
+		sql(`dsn: "sqlite:a.db", statements: {a: ""}`):                                             "has no SQL",
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: select 1, tools: serch}}`):                  `did you mean "search"`,
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: select $1, params: "{b}"}}`):                `no argument "b"`,
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: select $1, params: [{b}]}}`):                "in quotes",
+		sql(`dsn: "sqlite:a.db", statements: {a: "select 1; select 2"}`):                           "more than one statement",
+		sql(`dsn: "sqlite:a.db", statements: {a: "pragma user_version"}`):                          "not a SELECT",
+		sql(`dsn: "sqlite:a.db", statements: {a: {sql: select 1, params: "{principal.id}"}}`):      "0 parameters in its SQL, and 1 in params",
+		sql(`dsn: "postgres://u:hunter2@db/shop"`):                                                 "has a password",
+		"limits:\u00a0\n  memory: 1GiB":                                                            "no-break space",
+		shop(`state: on`):                                                                          "true, false or",
+		shop(`limits: {memory: 2GiB}`):                                                             "more than half",
+		"egress: {ca: data/a}":                                                                     "has no certificate",
+		"egress: {proxy: proxy:3128}":                                                              "not a proxy's URL",
+		"egress: {no_proxy: a}":                                                                    "need a proxy",
+		"egress: {proxy: 'http://u:hunter2@proxy'}":                                                "proxy_secret",
+		"secrets: {a: {env: A, file: a}}":                                                          "two sources",
 		"secrets: {a: {oauth: {token_url: 'http://a.example', client_id: a, client_secret: b}}}":   "only loopback",
 		"secrets: {a: {oauth: {token_url: 'https://a.example', client_id: a, client_secret: a}}}":  "not itself",
 		"secrets: {token: {env: T}}\n" + shop(`http: [{url: "https://a.example", secret: tokne}]`): `did you mean "token"`,
@@ -51,7 +56,7 @@ func TestFaultsInGrants(t *testing.T) {
 func TestWhatCanNeverBeMounted(t *testing.T) {
 	const settings = `
 egress: {}
-secrets: {a: {file: keys/a}, b: {file: links/b}, c: {file: later/c}}
+secrets: {a: {file: keys/a}, b: {file: links/b}, c: {file: later/c}, d: {file: unmade/deep/d}}
 plugins:
   shop:
     http: [{url: "https://a.example", fields: {q: {file: queries/q}}}]
@@ -72,7 +77,7 @@ plugins:
 	}
 	for _, path := range []string{
 		".", "..", "/", dir, "data/..", "{query}", "./{query}/x", ".toolgate", ".toolgate/cache", "plugins", "plugins/shop", "policies", "policies/team", "policies/new",
-		"alias", "elsewhere", "elsewhere/rules", "keys", "links", "hop", "vault", "later", "queries", "db", "age", "/dev",
+		"alias", "elsewhere", "elsewhere/rules", "keys", "links", "hop", "vault", "later", "unmade", "unmade/deep", "queries", "db", "age", "/dev",
 	} {
 		if err := mount(path); err == nil || !strings.Contains(err.Error(), "can never be mounted") {
 			t.Errorf("%s: got %v", path, err)
@@ -81,6 +86,13 @@ plugins:
 	for _, path := range []string{"data", "./data/", "data/{query}", "fine", "absent"} {
 		if err := mount(path); err != nil {
 			t.Errorf("%s: got %v", path, err)
+		}
+	}
+	// On a first start, the state's folder is made only after the load.
+	testkit.Must(t, os.RemoveAll(filepath.Join(dir, workspace.StateDir)))
+	for _, path := range []string{".toolgate", ".toolgate/new"} {
+		if err := mount(path); err == nil {
+			t.Errorf("%s can be mounted", path)
 		}
 	}
 }

@@ -71,6 +71,9 @@ func (s *Session) check(r *http.Request, body []byte) (clearance, error) {
 	if err := checkContent(c.grant, r, body); err != nil {
 		return c, deed.Refuse(err.Error(), "")
 	}
+	if err := checkFields(c.grant, r, body); err != nil {
+		return c, deed.Refuse(err.Error(), "change fields on the grant for "+c.grant.URL)
+	}
 	if !s.count(c) {
 		return c, deed.Refuse(grant.UsedUp, "raise max on the grant for "+c.grant.URL)
 	}
@@ -86,13 +89,8 @@ func checkContent(g *capabilities.HTTPGrant, r *http.Request, body []byte) error
 		return errors.New("_method would override its method")
 	case len(body) > 0 && Reads(r.Method):
 		return errors.New("a request with this method has no body")
-	case g.Fields == nil:
-		return nil
 	}
-	if g.Secret != nil && g.Secret.Query != "" {
-		query.Del(g.Secret.Query) // The host replaces it.
-	}
-	return checkFields(g.Fields, query, r.Header, body)
+	return nil
 }
 
 func (s *Session) count(c clearance) (allowed bool) {

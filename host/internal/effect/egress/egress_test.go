@@ -213,8 +213,10 @@ func TestFields(t *testing.T) {
 		{"", "", `{` + valid + `}`, true},
 		{"text=a&text=b", "application/json; charset=UTF-8", `{` + valid + `,"text":{"any":["thing"]}}`, true},
 		{"", form, validForm, true},
-		{validForm, "", "", true},
 
+		{validForm, "", "", false},
+		{"to=a%40x", "", `{` + strings.Replace(valid, `"to":"a@x",`, ``, 1) + `}`, false},
+		{"", form + "+json", `{` + valid + `,"text":"&bcc=b@x&"}`, false},
 		{"", "", `{` + strings.Replace(valid, `"a@x"`, `"b@x"`, 1) + `}`, false},
 		{"", "", `{` + strings.Replace(valid, `"a@x"`, `["a@x","b@x"]`, 1) + `}`, false},
 		{"", "", `{` + strings.Replace(valid, `"#a@x"`, `"#a@x","#b@x"`, 1) + `}`, false},
@@ -235,6 +237,23 @@ func TestFields(t *testing.T) {
 	} {
 		request := sandbox.Request{Method: "POST", URL: "https://a.example/?" + c.query, Headers: map[string]string{"Content-Type": c.media}, Body: []byte(c.body)}
 		if allowed(t, rule, map[string]any{"to": "a@x", "count": "2"}, request) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+	for _, c := range []struct {
+		fields, method, query, body string
+		want                        bool
+	}{
+		{`to: "{to}"`, "GET", "to=a", "", true},
+		{`to: "{to}"`, "DELETE", "to=a", "", true},
+		{`to: "{to}"`, "DELETE", "", `{"to":"a"}`, false},
+		{`"body:to": "{to}"`, "DELETE", "", `{"to":"a"}`, true},
+		{`"query:to": "{to}"`, "POST", "to=a", "", true},
+		{`"query:to": "{to}"`, "POST", "", `{"to":"a"}`, false},
+		{`"query:to": "{to}", to: any`, "POST", "to=b", `{"to":"a"}`, false},
+	} {
+		request := sandbox.Request{Method: c.method, URL: "https://a.example/?" + c.query, Body: []byte(c.body)}
+		if allowed(t, `{url: "https://a.example/", methods: [GET, POST, DELETE], fields: {`+c.fields+`}}`, map[string]any{"to": "a"}, request) != c.want {
 			t.Errorf("%+v", c)
 		}
 	}

@@ -2,6 +2,7 @@ package egress
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,19 +24,49 @@ type fieldCheck struct {
 	seen    map[string]bool
 }
 
-func checkFields(allowed map[string]capabilities.Field, query url.Values, header http.Header, body []byte) error {
-	c := fieldCheck{allowed, map[string]bool{}}
-	if err := c.form(query); err != nil {
-		return err
+// checkFields looks for a bound field in one place only. Or a plugin could move
+// it to where the service does not look, which is as good as leaving it out.
+func checkFields(g *capabilities.HTTPGrant, r *http.Request, body []byte) error {
+	if g.Fields == nil {
+		return nil
 	}
-	if len(body) > 0 {
-		if err := c.body(header, body); err != nil {
-			return err
+	query, usual := r.URL.Query(), inQuery
+	if g.Secret != nil && g.Secret.Query != "" {
+		query.Del(g.Secret.Query) // The host replaces it.
+	}
+	if r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch {
+		usual = inBody
+	}
+	ofQuery, ofBody := fieldsIn(inQuery, usual, g.Fields), fieldsIn(inBody, usual, g.Fields)
+	if err := cmp.Or(ofQuery.form(query), ofQuery.missing()); err != nil {
+		return fmt.Errorf("in the query, %w", err)
+	}
+	if err := cmp.Or(ofBody.body(r.Header, body), ofBody.missing()); err != nil {
+		return fmt.Errorf("in the body, %w", err)
+	}
+	return nil
+}
+
+// A field's name may start with its place.
+const inQuery, inBody = "query:", "body:"
+
+func fieldsIn(place, usual string, allowed map[string]capabilities.Field) fieldCheck {
+	c := fieldCheck{map[string]capabilities.Field{}, map[string]bool{}}
+	for name, rule := range allowed {
+		_, spelledOut := allowed[place+name]
+		if own, ok := strings.CutPrefix(name, place); ok {
+			c.allowed[own] = rule
+		} else if !spelledOut && !strings.HasPrefix(name, inQuery) && !strings.HasPrefix(name, inBody) && (rule.Any || place == usual) {
+			c.allowed[name] = rule
 		}
 	}
-	// Leaving out a bound field, such as a tenant, could widen the request.
-	for _, name := range slices.Sorted(maps.Keys(allowed)) {
-		if rule := allowed[name]; (rule.Value != nil || rule.Digest != "") && !c.seen[name] {
+	return c
+}
+
+// missing refuses a request without a bound field, such as a tenant, which could widen it.
+func (c fieldCheck) missing() error {
+	for _, name := range slices.Sorted(maps.Keys(c.allowed)) {
+		if rule := c.allowed[name]; (rule.Value != nil || rule.Digest != "") && !c.seen[name] {
 			return fmt.Errorf("field %q is bound to this call, and is missing", name)
 		}
 	}
@@ -43,28 +74,33 @@ func checkFields(allowed map[string]capabilities.Field, query url.Values, header
 }
 
 func (c fieldCheck) body(header http.Header, body []byte) error {
+	if len(body) == 0 {
+		return nil
+	}
 	if header.Get("Content-Type") == "" {
 		header.Set("Content-Type", "application/json") // So that the service reads it as it is read here.
 	}
 	media, parameters, err := mime.ParseMediaType(header.Get("Content-Type"))
 	if charset := parameters["charset"]; err != nil || header.Get("Content-Encoding") != "" || charset != "" && !strings.EqualFold(charset, "utf-8") {
-		return errors.New("the body must be uncompressed UTF-8, for its fields to be checked")
+		return errors.New("only uncompressed UTF-8 can be checked for its fields")
 	}
 	switch {
 	case media == "application/x-www-form-urlencoded":
 		form, err := url.ParseQuery(string(body))
 		if err != nil {
-			return errors.New("the body is not a valid form")
+			return errors.New("the form is not valid")
 		}
 		return c.form(form)
+	case strings.Contains(strings.ToLower(header.Get("Content-Type")), "form-"):
+		// A service that matches the type loosely would find fields inside a JSON string.
 	case media == "application/json" || strings.HasSuffix(media, "+json"):
 		value, err := registry.Parse(body)
 		if err != nil {
-			return fmt.Errorf("in the body, %w", err)
+			return err
 		}
 		return c.children("", value)
 	}
-	return errors.New("the body must be JSON or a form, for its fields to be checked")
+	return errors.New("only JSON or a form can be checked for its fields")
 }
 
 func (c fieldCheck) form(values url.Values) error {

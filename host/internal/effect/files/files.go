@@ -5,6 +5,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -27,7 +28,8 @@ type Session struct {
 	Announce grant.Announce
 
 	// roots are by mount point.
-	roots map[string]*os.Root
+	roots     map[string]*os.Root
+	protected *survey
 	// reads holds each read that is on record, so that a repeat adds nothing.
 	reads      map[grant.Deed]*grant.Act
 	open       map[int]*openFile
@@ -94,5 +96,6 @@ func describe(info fs.FileInfo) sandbox.FileInfo {
 }
 
 func typeOf(mode fs.FileMode) sandbox.FileType {
-	return map[fs.FileMode]sandbox.FileType{0: sandbox.TypeRegular, fs.ModeDir: sandbox.TypeDirectory, fs.ModeSymlink: sandbox.TypeLink}[mode.Type()]
+	known := map[fs.FileMode]sandbox.FileType{0: sandbox.TypeRegular, fs.ModeDir: sandbox.TypeDirectory, fs.ModeSymlink: sandbox.TypeLink}
+	return cmp.Or(known[mode.Type()], sandbox.TypeOther)
 }

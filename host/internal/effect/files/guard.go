@@ -6,23 +6,22 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
-// A Guard knows what can never be mounted. It compares files and not their
-// names, so that no link, letter case or second mount gets around it.
+// A Guard knows what can never be mounted. It keeps only names, and looks them
+// up at each use, since a file may be made or replaced after the load.
 type Guard struct {
 	dir       string
-	protected []protected
+	protected []landmark
 }
 
-// A protected file or folder need not exist yet.
-type protected struct {
-	what string
-	self fs.FileInfo
-	// around are the folders that it is in.
-	around []fs.FileInfo
+// A landmark is a protected name, or a folder on the way to one. A survey fills in its info.
+type landmark struct {
+	what, name string
+	info       fs.FileInfo
 }
 
 // NewGuard returns the guard of the workspace in dir. So far it protects only
@@ -35,78 +34,91 @@ func NewGuard(dir string) *Guard {
 	return g
 }
 
-// Protect adds files and folders, by names that start at the workspace.
+// Protect adds files and folders, by names that start at the workspace. They need not exist.
 func (g *Guard) Protect(what string, names ...string) {
 	for _, name := range names {
-		name = config.Path(g.dir, name)
-		self, _ := os.Stat(name)
-		g.protected = append(g.protected, protected{what, self, ancestors(name)})
+		g.protected = append(g.protected, landmark{what: what, name: g.path(name)})
 	}
 }
 
-// ancestors returns the folders that a name passes through, and those that its links lead through.
-func ancestors(name string) (folders []fs.FileInfo) {
-	const maxLinks = 40
-	seen := map[string]bool{}
-	var visit func(name string, links int)
-	visit = func(name string, links int) {
-		if seen[name] || links > maxLinks {
-			return
-		}
-		seen[name] = true
-		parent := filepath.Dir(name)
-		if info, err := os.Stat(parent); err == nil && parent != name {
-			folders = append(folders, info)
-		}
-		visit(parent, links)
-		if target, err := os.Readlink(name); err == nil {
-			if realParent, err := filepath.EvalSymlinks(parent); err == nil {
-				visit(filepath.Clean(config.Path(realParent, target)), links+1)
-			}
-		}
-	}
-	visit(filepath.Clean(name), 0)
-	return folders
+func (g *Guard) path(name string) string { return filepath.Clean(config.Path(g.dir, name)) }
+
+// A survey is where some names lead at one moment.
+type survey struct {
+	// passed has the names themselves, and every folder and link that they lead through.
+	own, passed []landmark
+	seen        map[string]fs.FileInfo
 }
 
-func among(infos []fs.FileInfo, info fs.FileInfo) bool {
-	for _, other := range infos {
-		if os.SameFile(other, info) {
-			return true
-		}
+func surveyOf(names ...landmark) *survey {
+	s := &survey{seen: map[string]fs.FileInfo{}}
+	for _, l := range names {
+		l.info = s.visit(l.what, l.name)
+		s.own = append(s.own, l)
 	}
-	return false
+	return s
 }
 
-// overlap says why a folder, of which self is nil if it does not exist, cannot be mounted.
-func (g *Guard) overlap(name string, self fs.FileInfo) error {
-	around := ancestors(name)
-	for _, p := range g.protected {
-		if among(p.around, self) || os.SameFile(p.self, self) {
-			return fmt.Errorf("it holds %s, which can never be mounted", p.what)
-		}
-		if among(around, p.self) {
-			return fmt.Errorf("it is inside %s, which can never be mounted", p.what)
+func (s *survey) visit(what, name string) fs.FileInfo {
+	if info, seen := s.seen[name]; seen {
+		return info
+	}
+	info, err := os.Lstat(name)
+	isLink := err == nil && info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) != 0
+	if isLink {
+		info, _ = os.Stat(name)
+	}
+	s.seen[name], s.passed = info, append(s.passed, landmark{what, name, info})
+	parent := filepath.Dir(name)
+	if s.visit(what, parent); !isLink {
+		return info
+	}
+	target, readErr := os.Readlink(name)
+	if realParent, err := filepath.EvalSymlinks(parent); err == nil && readErr == nil {
+		s.visit(what, filepath.Clean(config.Path(realParent, target)))
+	}
+	return info
+}
+
+// is compares files, so that no link, letter case or second mount gets around
+// it, and names too, for what does not exist yet.
+func (l landmark) is(other landmark) bool {
+	return os.SameFile(l.info, other.info) || l.name == other.name
+}
+
+// overlap says why a folder cannot be mounted.
+func (s *survey) overlap(folder landmark) error {
+	if i := slices.IndexFunc(s.passed, folder.is); i >= 0 {
+		return fmt.Errorf("it holds %s, which can never be mounted", s.passed[i].what)
+	}
+	for _, around := range surveyOf(folder).passed {
+		if i := slices.IndexFunc(s.own, around.is); i >= 0 {
+			return fmt.Errorf("it is inside %s, which can never be mounted", s.own[i].what)
 		}
 	}
 	return nil
 }
 
-// protects reports whether a file in a mount is a protected one under another name.
-func (g *Guard) protects(info fs.FileInfo) bool {
-	for _, p := range g.protected {
-		if os.SameFile(p.self, info) {
-			return true
+// protects reports whether a file in a mount is a protected one under another
+// name. It looks again, as a new file may have the number of one that was just replaced.
+func (s *survey) protects(info fs.FileInfo) bool {
+	return slices.ContainsFunc(s.own, func(l landmark) bool {
+		if !os.SameFile(l.info, info) {
+			return false
 		}
-	}
-	return false
+		now, _ := os.Stat(l.name)
+		return os.SameFile(now, info)
+	})
 }
 
 // Check reports a rule whose folder cannot be mounted. One that is missing only warns, as it may come later.
 func (g *Guard) Check(r Rule, report *config.Report) {
-	name, at := config.Path(g.dir, r.grant.Folder), r.source.Path.Place
+	if r.grant.Folder == "" {
+		return // NewRule has said why.
+	}
+	name, at := g.path(r.grant.Folder), r.source.Path.Place
 	info, statErr := os.Stat(name)
-	switch err := g.overlap(name, info); {
+	switch err := surveyOf(g.protected...).overlap(landmark{name: name, info: info}); {
 	case err != nil:
 		report.Errorf(at, "%s cannot be granted: %v; choose a folder of its own", r.grant.Folder, err)
 	case errors.Is(statErr, fs.ErrNotExist):
@@ -116,19 +128,20 @@ func (g *Guard) Check(r Rule, report *config.Report) {
 	}
 }
 
-// open opens the operator's folder, and checks it again, as it may have been replaced since the load.
-func (g *Guard) open(folder string) (*os.Root, error) {
-	name := config.Path(g.dir, folder)
+// open opens the operator's folder, if the workspace as it is now allows that.
+func (g *Guard) open(folder string) (*os.Root, *survey, error) {
+	name := g.path(folder)
 	root, err := os.OpenRoot(name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	now := surveyOf(g.protected...)
 	info, err := root.Stat(".")
 	if err == nil {
-		err = g.overlap(name, info)
+		err = now.overlap(landmark{name: name, info: info})
 	}
 	if err != nil {
-		return nil, errors.Join(err, root.Close())
+		return nil, nil, errors.Join(err, root.Close())
 	}
-	return root, nil
+	return root, now, nil
 }

@@ -50,11 +50,15 @@ func (s *Session) permit(deed grant.Deed, p sandbox.Path, write bool) (*capabili
 	case !filepath.IsLocal(name) || strings.ContainsRune(name, 0):
 		return nil, "", deed.Refuse(leadsOut, "")
 	case strings.Count(name, "/") >= maxDepth:
-		return nil, "", &grant.Refusal{Deed: deed, Reason: fmt.Sprintf("it is over %d folders deep", maxDepth), OverLimit: true}
+		return nil, "", tooDeep(deed)
 	case s.Secrets.In([]byte(name)):
 		return nil, "", deed.Refuse(grant.HoldsSecret, "")
 	}
 	return &s.Grants[i], name, nil
+}
+
+func tooDeep(deed grant.Deed) error {
+	return &grant.Refusal{Deed: deed, Reason: fmt.Sprintf("it is over %d folders deep", maxDepth), OverLimit: true}
 }
 
 // root opens a mount on first use. The folders that a call's values chose are made for a write.
@@ -62,10 +66,11 @@ func (s *Session) root(g *capabilities.FileGrant, deed grant.Deed, create bool) 
 	if root := s.roots[g.Mount]; root != nil {
 		return root, nil
 	}
-	root, err := s.Guard.open(g.Folder)
+	root, protected, err := s.Guard.open(g.Folder)
 	if err != nil {
 		return nil, &grant.Fault{Told: "the folder behind " + g.Mount + " cannot be mounted", Cause: err}
 	}
+	s.protected = protected
 	for _, name := range g.Below {
 		parent := root
 		root, err = descend(parent, name, create)

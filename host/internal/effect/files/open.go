@@ -12,7 +12,10 @@ import (
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 )
 
-const entriesPerReply = 256
+const (
+	entriesPerReply = 256
+	incomplete      = "begun, and the file may be incomplete"
+)
 
 type openFile struct {
 	*os.File
@@ -51,6 +54,9 @@ func (s *Session) onOpen(ctx context.Context, r sandbox.FileRequest) (reply sand
 			return reply, err
 		}
 		reply.Info = describe(info)
+	}
+	if err != nil && (r.Op == sandbox.FileWrite || r.Op == sandbox.FileResize) && f.act.Write && f.act.Left() {
+		f.act.Outcome = incomplete
 	}
 	return reply, err
 }
@@ -91,26 +97,22 @@ func (s *Session) write(f *openFile, r sandbox.FileRequest) (end int64, err erro
 	if err := s.Written.Spend(f.act.Deed, int64(len(r.Data))+max(r.Offset-info.Size(), 0)); err != nil {
 		return 0, err
 	}
-	return r.Offset + int64(len(r.Data)), f.change(func() error {
-		if r.Append {
-			return f.append(r.Data)
+	return r.Offset + int64(len(r.Data)), f.change(func() (err error) {
+		if !r.Append {
+			_, err = f.WriteAt(r.Data, r.Offset)
+		} else if err = f.prepareToAppend(); err == nil {
+			_, err = f.appender.Write(r.Data)
 		}
-		_, err := f.WriteAt(r.Data, r.Offset)
 		return err
 	})
 }
 
-// append goes through a descriptor of its own. Only the system can find the end
+// prepareToAppend opens a second descriptor. Only the system can find the end
 // of a file that others append to, and Go allows no other write on such a one.
-func (f *openFile) append(data []byte) error {
+func (f *openFile) prepareToAppend() (err error) {
 	if f.appender == nil {
-		appender, err := f.reopen(os.O_WRONLY | os.O_APPEND)
-		if err != nil {
-			return err
-		}
-		f.appender = appender
+		f.appender, err = f.reopen(os.O_WRONLY | os.O_APPEND)
 	}
-	_, err := f.appender.Write(data)
 	return err
 }
 
@@ -142,13 +144,14 @@ func (s *Session) resize(f *openFile, size int64) error {
 	return f.change(func() error { return f.Truncate(size) })
 }
 
-// change counts as done even if it fails, since a part of it may be in the file.
+// change counts even if it fails, since a part of it may be in the file.
 func (f *openFile) change(do func() error) error {
 	if !f.act.Write {
 		return fail(syscall.EBADF)
 	}
-	f.changed = true
-	f.act.Done()
+	if f.changed = true; f.act.Outcome != incomplete {
+		f.act.Done()
+	}
 	return do()
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
@@ -146,10 +147,13 @@ func (s *Session) rename(ctx context.Context, root *os.Root, name string, r sand
 	if err != nil {
 		return err
 	}
-	if info.IsDir() {
-		err = fs.WalkDir(root.FS(), name, func(_ string, entry fs.DirEntry, err error) error {
+	if info.IsDir() && name != "." {
+		err = fs.WalkDir(root.FS(), name, func(below string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.Type() == fs.ModeSymlink {
 				return errLink
+			}
+			if strings.Count(to+below[len(name):], "/") >= maxDepth {
+				return tooDeep(deed)
 			}
 			return errors.Join(err, ctx.Err())
 		})
@@ -195,6 +199,9 @@ func (s *Session) openFile(root *os.Root, name string, r sandbox.FileRequest, ac
 	if err == nil && r.Truncate {
 		err = f.change(func() error { return file.Truncate(0) })
 	}
+	if err == nil && r.Append && r.Write {
+		err = f.prepareToAppend() // Later it may have another name.
+	}
 	if err != nil {
 		_ = file.Close()
 		return reply, err
@@ -206,7 +213,7 @@ func (s *Session) openFile(root *os.Root, name string, r sandbox.FileRequest, ac
 
 func (s *Session) admit(info fs.FileInfo, r sandbox.FileRequest, deed grant.Deed) error {
 	switch {
-	case s.Guard.protects(info):
+	case s.protected.protects(info):
 		return deed.Refuse("it is one of the workspace's own files, under another name", "")
 	case info.Mode().Type() == fs.ModeSymlink:
 		return fail(syscall.ELOOP)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"io/fs"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -33,25 +35,27 @@ type poolKey struct {
 
 type pool struct {
 	*sql.DB
-	dsn string
+	dsn  string
+	file fs.FileInfo
 }
 
-// get reads the DSN each time, so that a rotated password is picked up.
-func (p *Pools) get(ctx context.Context, d *Database, write bool) (db *sql.DB, err error) {
+// get looks at the DSN and the file each time, so that a rotated password or a replaced database is picked up.
+func (p *Pools) get(ctx context.Context, d *Database, write bool, maxRow int) (db *sql.DB, err error) {
 	dsn := d.dsn.Text
 	if d.dsn.Secret != "" {
 		if dsn, err = p.Secrets.Get(ctx, d.dsn.Secret); err != nil {
 			return nil, err
 		}
 	}
+	file, _ := os.Stat(d.File)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key := poolKey{d, write}
 	old, ok := p.open[key]
-	if ok && old.dsn == dsn {
+	if ok && old.dsn == dsn && (file == nil && old.file == nil || os.SameFile(file, old.file)) {
 		return old.DB, nil
 	}
-	if db, err = d.connect(dsn, write); err != nil {
+	if db, err = d.connect(dsn, write, maxRow); err != nil {
 		return nil, err
 	}
 	if ok {
@@ -60,17 +64,18 @@ func (p *Pools) get(ctx context.Context, d *Database, write bool) (db *sql.DB, e
 	} else if p.open == nil {
 		p.open = map[poolKey]pool{}
 	}
-	p.open[key] = pool{db, dsn}
+	p.open[key] = pool{db, dsn, file}
 	return db, nil
 }
 
-func (d *Database) connect(dsn string, write bool) (db *sql.DB, err error) {
+func (d *Database) connect(dsn string, write bool, maxRow int) (db *sql.DB, err error) {
 	connections := maxConnections
 	if d.File == "" {
 		settings, err := pgx.ParseConfig(dsn)
 		if err != nil {
 			return nil, errors.New("its secret is not a PostgreSQL DSN, such as postgres://user:password@host/database")
 		}
+		settings.MaxProtocolMessageBodyLen = maxRow
 		db = stdlib.OpenDB(*settings)
 	} else {
 		// Neither mode makes a file that is missing. The statement's timeout ends the wait for a lock.
@@ -84,7 +89,7 @@ func (d *Database) connect(dsn string, write bool) (db *sql.DB, err error) {
 	}
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	// A file that was replaced, or a server that moved, is found within this time.
+	// A server that moved is found within this time.
 	db.SetConnMaxLifetime(time.Minute)
 	return db, nil
 }

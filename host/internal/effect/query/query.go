@@ -7,10 +7,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"modernc.org/sqlite"
 	sqlitecodes "modernc.org/sqlite/lib"
 
@@ -44,7 +44,7 @@ func (s *Session) Do(ctx context.Context, q sandbox.Query) ([]byte, error) {
 	if err != nil {
 		return nil, act.Refuse(err.Error(), "")
 	}
-	db, err := s.Pools.get(ctx, d, g.Write)
+	db, err := s.Pools.get(ctx, d, g.Write, s.maxValue())
 	if _, unavailable := errors.AsType[*secret.UnavailableError](err); unavailable {
 		return nil, err
 	} else if err != nil {
@@ -63,6 +63,8 @@ func (s *Session) Do(ctx context.Context, q sandbox.Query) ([]byte, error) {
 		return result, nil
 	case limited.Err() != nil && ctx.Err() == nil:
 		return nil, act.OverLimit(fmt.Sprintf("it took more than %v", d.timeout), "sql."+d.name+".timeout")
+	case overMaxValue(err):
+		return nil, s.tooLarge(act)
 	}
 	return nil, explain(act, err)
 }
@@ -70,16 +72,16 @@ func (s *Session) Do(ctx context.Context, q sandbox.Query) ([]byte, error) {
 // permit finds the statement's grant, and counts its use.
 func (s *Session) permit(act *grant.Act, q sandbox.Query) (*capabilities.SQLGrant, error) {
 	i := slices.IndexFunc(s.Grants, func(g capabilities.SQLGrant) bool { return g.Database == q.Database && g.Statement == q.Statement })
-	var text string
+	var named statement
 	if d := s.Databases[q.Database]; d != nil {
-		text = d.statements[q.Statement]
+		named = d.statements[q.Statement]
 	}
 	switch {
-	case text == "":
+	case named.text == "":
 		return nil, act.Refuse(grant.NotGranted, fmt.Sprintf("sql: {%.100q: {dsn: DSN, statements: {%.100q: SQL}}}", q.Database, q.Statement))
-	case i < 0 || s.Grants[i].Digest != capabilities.Digest([]byte(text)):
-		refusal := act.Refuse(grant.NotGranted, "add this tool to the tools of that database and statement")
-		if refusal.Write = changes.MatchString(text); refusal.Write {
+	case i < 0 || s.Grants[i].Digest != capabilities.Digest([]byte(named.text)):
+		refusal := act.Refuse(grant.NotGranted, "list this tool in any tools of that database and statement")
+		if refusal.Write = named.write; refusal.Write {
 			refusal.Action = "sql.write"
 		}
 		return nil, refusal
@@ -102,21 +104,33 @@ func (s *Session) permit(act *grant.Act, q sandbox.Query) (*capabilities.SQLGran
 	return g, nil
 }
 
-var returning = regexp.MustCompile(`(?i)\breturning\b|^\s*select\b`)
+// maxValue stops a value before it is in memory. It allows for hexadecimal, and for SQLite's own schema.
+func (s *Session) maxValue() int { return min(2*s.MaxBytes+1<<20, 1<<30) }
 
 // run commits last, so a write that fails or is over a limit is known not to have happened.
-func (s *Session) run(ctx context.Context, db *sql.DB, d *Database, act *grant.Act, text string, params []any) ([]byte, error) {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: !act.Write})
+func (s *Session) run(ctx context.Context, db *sql.DB, d *Database, act *grant.Act, named statement, params []any) ([]byte, error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if d.File != "" {
+		if _, err := sqlite.Limit(conn, sqlitecodes.SQLITE_LIMIT_LENGTH, s.maxValue()); err != nil {
+			return nil, err
+		}
+	}
+	text := named.text
+	tx, err := conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: !act.Write})
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = tx.Rollback() }()
 	if !act.Write && d.File != "" {
 		// The driver can interrupt a statement only until its first row, so all the work must come before that.
-		text = fmt.Sprintf("WITH toolgate_rows AS MATERIALIZED (SELECT * FROM (%s\n) LIMIT %d) SELECT * FROM toolgate_rows", text, d.rows+1)
+		text = fmt.Sprintf("WITH toolgate_rows AS MATERIALIZED (SELECT * FROM (%s) LIMIT %d) SELECT * FROM toolgate_rows", text, d.rows+1)
 	}
 	result, changed := []byte(`{"rows":[`), int64(0)
-	if act.Write && !returning.MatchString(text) {
+	if !named.givesRows() {
 		var outcome sql.Result
 		if outcome, err = tx.ExecContext(ctx, text, params...); err == nil {
 			changed, err = outcome.RowsAffected()
@@ -143,6 +157,16 @@ func (s *Session) run(ctx context.Context, db *sql.DB, d *Database, act *grant.A
 	}
 	act.Done()
 	return fmt.Appendf(result, `],"changed":%d}`, changed), nil
+}
+
+func overMaxValue(err error) bool {
+	_, onPostgres := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err)
+	e, onSQLite := errors.AsType[*sqlite.Error](err)
+	return onPostgres || onSQLite && e.Code() == sqlitecodes.SQLITE_TOOBIG
+}
+
+func (s *Session) tooLarge(act *grant.Act) error {
+	return act.OverLimit(fmt.Sprintf("its result is over %d bytes", s.MaxBytes), "limits.response")
 }
 
 // explain keeps from the guest any error that could show it the SQL or the DSN.

@@ -2,8 +2,9 @@ package query
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
 const (
@@ -30,17 +32,13 @@ type Database struct {
 	dsn        config.Value
 	rows       int
 	timeout    time.Duration
-	statements map[string]string
+	statements map[string]statement
 }
-
-// changes knows a statement that writes by its first word. That only chooses
-// how it runs: the database itself keeps any other from writing.
-var changes = regexp.MustCompile(`(?is)^(\s|--[^\n]*|/\*.*?\*/)*(insert|update|delete|replace|merge|call|truncate)\b`)
 
 // NewDatabase checks a database of the workspace in dir, and returns a rule for each statement.
 func NewDatabase(dir, name string, source config.Database, report *config.Report) (*Database, []grant.Rule) {
 	d := &Database{
-		name: name, dsn: source.DSN, statements: map[string]string{},
+		name: name, dsn: source.DSN, statements: map[string]statement{},
 		rows: cmp.Or(int(source.Rows), defaultRows), timeout: cmp.Or(time.Duration(source.Timeout), defaultTimeout),
 	}
 	if file, ok := strings.CutPrefix(source.DSN.Text, "sqlite:"); ok {
@@ -52,23 +50,38 @@ func NewDatabase(dir, name string, source config.Database, report *config.Report
 		// The parser's error would repeat the DSN, which may have a password.
 		if _, err := pgx.ParseConfig(source.DSN.Text); err != nil || source.DSN.Text == "" {
 			report.Errorf(source.DSN.Place, "write dsn as in sqlite:inventory.db, postgres://user@host/database or {secret: NAME}")
+		} else if secret.PasswordIn(source.DSN.Text) != "" {
+			report.Errorf(source.DSN.Place, "this dsn has a password; make all of it a secret, and write dsn: {secret: NAME}")
 		}
 	}
 	var rules []grant.Rule
-	for _, statement := range slices.Sorted(maps.Keys(source.Statements)) {
-		s := source.Statements[statement]
-		text := strings.TrimRight(s.SQL, "; \t\n")
-		if d.statements[statement] = text; text == "" {
-			report.Errorf(s.Place, "statement %s has no SQL", statement)
+	for _, label := range slices.Sorted(maps.Keys(source.Statements)) {
+		s := source.Statements[label]
+		parsed, err := d.parse(s)
+		if d.statements[label] = parsed; err != nil {
+			report.Errorf(s.Place, "statement %s %v", label, err)
 		}
-		g := capabilities.SQLGrant{Database: name, Statement: statement, Digest: capabilities.Digest([]byte(text)), Max: grant.DefaultMaxReads}
-		if g.Write = *cmp.Or(s.Write, new(changes.MatchString(text))); g.Write {
+		g := capabilities.SQLGrant{Database: name, Statement: label, Digest: capabilities.Digest([]byte(parsed.text)), Write: parsed.write, Max: grant.DefaultMaxReads}
+		if g.Write {
 			g.Max = grant.DefaultMaxWrites
 		}
 		g.Max = *cmp.Or(s.Max, &g.Max)
 		rules = append(rules, Rule{source.Tools, s, g})
 	}
 	return d, rules
+}
+
+func (d *Database) parse(source config.Statement) (statement, error) {
+	s, err := parseStatement(source.SQL, d.File != "")
+	switch s.write = *cmp.Or(source.Write, &s.write); {
+	case err != nil:
+		return s, err
+	case source.Params != nil && len(source.Params) != s.parameters:
+		return s, fmt.Errorf("has %d parameters in its SQL, and %d in params", s.parameters, len(source.Params))
+	case d.File != "" && !s.write && !s.isQuery():
+		return s, errors.New("is not a SELECT; make it one, or add write: true")
+	}
+	return s, nil
 }
 
 // A Rule is one statement from the settings.
@@ -110,7 +123,7 @@ func (r Rule) Grant(values grant.Values, to *capabilities.Grants) (err error) {
 		r.grant.Params = make([]capabilities.Field, len(r.source.Params))
 	}
 	for i, param := range r.source.Params {
-		if r.grant.Params[i].Any = param.Any; param.Any {
+		if r.grant.Params[i] = (capabilities.Field{Any: param.Any, Value: param.Literal}); param.Any || param.Literal != nil {
 			continue
 		}
 		if r.grant.Params[i].Value, err = values.Bind(param.Value); err != nil {

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"database/sql"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,11 +54,17 @@ func (d *Database) bind(places []capabilities.Field, given []byte) ([]any, error
 }
 
 // parameter gives PostgreSQL text, which it reads exactly as the parameter's
-// own type. A list or an object is its JSON, on both databases.
+// own type. A list or an object is its JSON on both databases, but for {"$bytes": base64}.
 func (d *Database) parameter(value any) any {
 	switch value := value.(type) {
 	case nil, string:
 		return value
+	case map[string]any:
+		if encoded, ok := value["$bytes"].(string); ok && len(value) == 1 {
+			if content, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+				return content
+			}
+		}
 	case bool:
 		if d.File != "" {
 			return value
@@ -102,14 +109,30 @@ func (s *Session) appendRows(ctx context.Context, out []byte, tx *sql.Tx, d *Dat
 		if err := rows.Scan(places...); err != nil {
 			return nil, 0, err
 		}
+		if len(out)+rawSize(values) > s.MaxBytes {
+			return nil, 0, s.tooLarge(act)
+		}
 		if count > 0 {
 			out = append(out, ',')
 		}
 		if out = appendRow(out, columns, values); len(out) > s.MaxBytes {
-			return nil, 0, act.OverLimit(fmt.Sprintf("its result is over %d bytes", s.MaxBytes), "limits.response")
+			return nil, 0, s.tooLarge(act)
 		}
 	}
 	return out, count, rows.Err()
+}
+
+// rawSize is the least that a row takes. Encoding could make it six times that.
+func rawSize(values []any) (size int) {
+	for _, value := range values {
+		switch value := value.(type) {
+		case string:
+			size += len(value)
+		case []byte:
+			size += len(value)
+		}
+	}
+	return size
 }
 
 func appendRow(out []byte, columns []*sql.ColumnType, values []any) []byte {
@@ -130,6 +153,8 @@ func cell(value any, sqlType string) any {
 	case float64:
 		if math.IsInf(value, 0) || math.IsNaN(value) {
 			return fmt.Sprint(value)
+		} else if sqlType == "FLOAT4" && float64(float32(value)) == value {
+			return float32(value)
 		}
 	case time.Time:
 		if hour, minute, second := value.Clock(); sqlType == "DATE" && hour+minute+second == 0 {

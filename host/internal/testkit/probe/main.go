@@ -151,7 +151,7 @@ func perform(ctx context.Context, r request) (answer, error) {
 		return answer{}, err
 	}
 	for name, value := range r.Headers {
-		outgoing.Header.Set(name, value)
+		outgoing.Header.Set(name, spell(value))
 	}
 	response, err := sdkhttp.Client.Do(outgoing)
 	if err != nil {

@@ -27,7 +27,7 @@ var held []*os.File
 func (s step) take() (result string, err error) {
 	for i := 0; i < max(s.Times, 1) && err == nil; i++ {
 		once := s
-		once.A = strings.ReplaceAll(s.A, "#", fmt.Sprint(i))
+		once.A = spell(strings.ReplaceAll(s.A, "#", fmt.Sprint(i)))
 		result, err = once.once()
 	}
 	return result, err
@@ -35,13 +35,33 @@ func (s step) take() (result string, err error) {
 
 func asText(content []byte, err error) (string, error) { return string(content), err }
 
-// content is B, N times. A tilde lets a test spell what the host would refuse as input.
-func (s step) content() []byte {
-	return []byte(strings.Repeat(strings.ReplaceAll(s.B, "~", ""), max(s.N, 1)))
+// spell drops each tilde, by which a test writes what the host would refuse as input.
+func spell(text string) string { return strings.ReplaceAll(text, "~", "") }
+
+// content is B, N times.
+func (s step) content() []byte { return []byte(strings.Repeat(spell(s.B), max(s.N, 1))) }
+
+// params has bytes for a text that starts with "bytes:".
+func (s step) params() (params []any) {
+	for _, param := range s.Params {
+		if text, ok := param.(string); ok {
+			param = spell(text)
+			if content, ok := strings.CutPrefix(text, "bytes:"); ok {
+				param = []byte(content)
+			}
+		}
+		params = append(params, param)
+	}
+	return params
 }
 
 func (s step) once() (string, error) {
 	switch s.Do {
+	case "say":
+		_, err := fmt.Println(s.A)
+		return s.A, err
+	case "fail":
+		return "", errors.New(s.A)
 	case "config":
 		return sdk.Config(s.A), nil
 	case "get":
@@ -52,10 +72,10 @@ func (s step) once() (string, error) {
 		keys, err := sdk.StateKeys(s.A)
 		return strings.Join(keys, " "), err
 	case "query":
-		rows, err := sdk.Query[json.RawMessage](s.A, s.B, s.Params...)
+		rows, err := sdk.Query[json.RawMessage](s.A, s.B, s.params()...)
 		return fmt.Sprintf("%s", rows), err
 	case "exec":
-		changed, err := sdk.Exec(s.A, s.B, s.Params...)
+		changed, err := sdk.Exec(s.A, s.B, s.params()...)
 		return fmt.Sprint(changed), err
 	case "post":
 		_, err := sdk.Fetch(sdk.Request{Method: "POST", URL: s.A, Body: s.content()})
@@ -96,7 +116,8 @@ func (s step) onPath() (string, error) {
 }
 
 func (s step) onOpen() (string, error) {
-	file, err := os.OpenFile(s.A, map[string]int{"append": os.O_WRONLY | os.O_APPEND, "poke": os.O_RDWR, "create": os.O_WRONLY | os.O_CREATE | os.O_EXCL}[s.Do], 0o600)
+	const appending = os.O_WRONLY | os.O_APPEND
+	file, err := os.OpenFile(s.A, map[string]int{"append": appending, "rotate": appending, "poke": os.O_RDWR, "create": os.O_WRONLY | os.O_CREATE | os.O_EXCL}[s.Do], 0o600)
 	if err != nil {
 		return "", err
 	}
@@ -108,6 +129,10 @@ func (s step) onOpen() (string, error) {
 	switch s.Do {
 	case "append", "create":
 		_, err = file.Write(s.content())
+	case "rotate":
+		if err = os.Rename(s.A, s.A+".1"); err == nil {
+			_, err = file.Write(s.content())
+		}
 	case "poke":
 		_, err = file.WriteAt([]byte(s.B), int64(s.N))
 	case "peek":
