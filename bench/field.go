@@ -20,7 +20,6 @@ const tool = "shout"
 
 // workspace has no other plugin, which the server would compile while it is measured.
 var workspace = fstest.MapFS{
-	"toolgate.yaml": {},
 	"policies/entities.json": {Data: []byte(`[
 		{"uid": {"type": "Group", "id": "staff"}, "attrs": {}, "parents": []},
 		{"uid": {"type": "User", "id": "u-1042"}, "attrs": {}, "parents": [{"type": "Group", "id": "staff"}]}]`)},
@@ -30,12 +29,14 @@ var workspace = fstest.MapFS{
 
 type contender struct {
 	name, url string
-	// token is set for Toolgate alone.
-	token   string
-	process *exec.Cmd
+	// dir and token are set for Toolgate alone.
+	dir, token string
+	process    *exec.Cmd
+	calls      int
 }
 
-// A field is a workspace with default settings, and the running servers. The fresh baseline is first.
+// A field is the running servers, with a folder for their workspaces. The fresh
+// baseline is first, and Toolgate with and without a worker are last.
 type field struct {
 	binary, dir string
 	servers     []*contender
@@ -48,15 +49,11 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 	if err != nil {
 		return f, err
 	}
-	if err := os.CopyFS(dir, workspace); err != nil {
+	standard, err := f.governed(ctx, "toolgate", "")
+	if err != nil {
 		return f, err
 	}
-	for _, verb := range []string{"new " + tool, "build " + tool} {
-		if _, err := f.toolgate(ctx, verb).Output(); err != nil {
-			return f, fmt.Errorf("toolgate %s: %w", verb, err)
-		}
-	}
-	token, err := f.toolgate(ctx, "token create --user u-1042 --agent bench").Output()
+	isolated, err := f.governed(ctx, "worker", "plugins: {"+tool+": {isolation: process}}")
 	if err != nil {
 		return f, err
 	}
@@ -64,13 +61,13 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 	if err != nil {
 		return f, err
 	}
-	module := filepath.Join(dir, "plugins", tool, "plugin.wasm")
+	module := filepath.Join(standard.dir, "plugins", tool, "plugin.wasm")
 	for _, s := range []*contender{
 		{name: "fresh", process: exec.CommandContext(ctx, self, "-baseline", "fresh", module)},
 		// This shows how much of the ratio is only the settings of Go's runtime.
 		{name: "tuned", process: exec.CommandContext(ctx, self, "-baseline", "tuned", module)},
 		{name: "shared", process: exec.CommandContext(ctx, self, "-baseline", "shared", module)},
-		{name: "toolgate", process: f.toolgate(ctx, "serve --listen 127.0.0.1:0"), token: strings.TrimSpace(string(token))},
+		standard, isolated,
 	} {
 		if err := f.start(s); err != nil {
 			return f, err
@@ -79,8 +76,26 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 	return f, nil
 }
 
-func (f *field) toolgate(ctx context.Context, words string) *exec.Cmd {
-	command := exec.CommandContext(ctx, f.binary, append(strings.Fields(words), "--dir", f.dir)...)
+// governed makes a workspace with the given settings, and returns its server.
+func (f *field) governed(ctx context.Context, name, settings string) (*contender, error) {
+	s := &contender{name: name, dir: filepath.Join(f.dir, name)}
+	workspace["toolgate.yaml"] = &fstest.MapFile{Data: []byte(settings)}
+	if err := os.CopyFS(s.dir, workspace); err != nil {
+		return nil, err
+	}
+	for _, verb := range []string{"new " + tool, "build " + tool, "token create --user u-1042 --agent bench"} {
+		output, err := f.toolgate(ctx, s, verb).Output()
+		if err != nil {
+			return nil, fmt.Errorf("toolgate %s: %w", verb, err)
+		}
+		s.token = strings.TrimSpace(string(output))
+	}
+	s.process = f.toolgate(ctx, s, "serve --listen 127.0.0.1:0")
+	return s, nil
+}
+
+func (f *field) toolgate(ctx context.Context, s *contender, words string) *exec.Cmd {
+	command := exec.CommandContext(ctx, f.binary, append(strings.Fields(words), "--dir", s.dir)...)
 	command.Stderr = os.Stderr
 	return command
 }
@@ -108,8 +123,8 @@ func (f *field) start(s *contender) error {
 }
 
 // checkLedger proves that the speed was not had by skipping the evidence.
-func (f *field) checkLedger(ctx context.Context, calls int) error {
-	command := f.toolgate(ctx, "audit list --json")
+func (f *field) checkLedger(ctx context.Context, s *contender) error {
+	command := f.toolgate(ctx, s, "audit list --json")
 	records, err := command.StdoutPipe()
 	if err != nil {
 		return err
@@ -123,8 +138,8 @@ func (f *field) checkLedger(ctx context.Context, calls int) error {
 			recorded++
 		}
 	}
-	if recorded != calls {
-		err = fmt.Errorf("%d calls were answered, and the ledger has %d", calls, recorded)
+	if recorded != s.calls {
+		err = fmt.Errorf("%d calls were answered, and the ledger has %d", s.calls, recorded)
 	}
 	return errors.Join(err, command.Wait())
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/toolgate/toolgate/host/server"
 )
 
-// target is the least ratio to the fresh baseline on the first workload.
-const target = 10
+// The least ratios on the first workload: of Toolgate to the fresh baseline, and of a worker to Toolgate.
+const target, workerTarget = 10, 0.5
 
 type workload struct {
 	clients, bytes int
@@ -62,8 +62,8 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 	fmt.Printf("%s, %s/%s, %d cores; median of %d rounds of %v\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds, length)
 	table := tabwriter.NewWriter(os.Stdout, 10, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "clients\tkind\tbytes\tserver\tcalls/s\tmedian\tp99\tto fresh\t")
-	var headline float64
-	governed := 0
+	var headline, kept float64
+	standard, isolated := len(field.servers)-2, len(field.servers)-1
 	for _, w := range workloads {
 		samples := make([][]sample, len(field.servers))
 		// The servers take turns, so that a noisy spell falls on all of them.
@@ -73,25 +73,23 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 				if err != nil {
 					return fmt.Errorf("%s: %w", s.name, err)
 				}
-				if samples[i] = append(samples[i], one); s.token != "" {
-					governed += one.calls
-				}
+				samples[i], s.calls = append(samples[i], one), s.calls+one.calls
 			}
 		}
 		for i, s := range field.servers {
 			m := median(samples[i])
 			ratio := m.rate / median(samples[0]).rate
 			_, _ = fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%.0f\t%.2f ms\t%.2f ms\t%.1fx\t\n", w.clients, w.client.name, w.bytes, s.name, m.rate, m.median.Seconds()*1000, m.p99.Seconds()*1000, ratio)
-			if s.token != "" {
-				headline = cmp.Or(headline, ratio)
-			}
 		}
+		headline = cmp.Or(headline, median(samples[standard]).rate/median(samples[0]).rate)
+		kept = cmp.Or(kept, median(samples[isolated]).rate/median(samples[standard]).rate)
 	}
-	if err := errors.Join(table.Flush(), field.checkLedger(ctx, governed)); err != nil {
+	if err := errors.Join(table.Flush(), field.checkLedger(ctx, field.servers[standard]), field.checkLedger(ctx, field.servers[isolated])); err != nil {
 		return err
 	}
-	fmt.Printf("\nAll %d governed calls are in the ledger. Toolgate serves %.1f times the fresh baseline; the target is %d.\n", governed, headline, target)
-	if headline < target {
+	fmt.Printf("\nEvery governed call is in the ledger. Toolgate serves %.1f times the fresh baseline; the target is %d.\n", headline, target)
+	fmt.Printf("With a worker it keeps %.2f of that; the target is %.1f.\n", kept, workerTarget)
+	if headline < target || kept < workerTarget {
 		return errors.New("the target is missed")
 	}
 	return nil

@@ -11,9 +11,9 @@ import (
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
-// The example can use only what is public, since it is built as another module.
+// The example can use only what is public, since it is built as another module. Its worker is a copy of it.
 func TestTheExampleBuildsFromAnotherModule(t *testing.T) {
-	r := newRig(t, files{"toolgate.yaml": strings.Replace(settings, "{file: mail_token}", "{}", 1)}, anySecret)
+	r := newRig(t, files{"toolgate.yaml": strings.NewReplacer("{file: mail_token}", "{}", "  notify:\n", "  notify:\n    isolation: process\n").Replace(settings)}, anySecret)
 	r.handle(func(w http.ResponseWriter, request *http.Request) {
 		if request.Header.Get("Authorization") != "Bearer example-token" {
 			w.WriteHeader(http.StatusUnauthorized)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -127,10 +128,16 @@ func (r *rig) wantRequests(count int) {
 
 func (r *rig) fill(text string) string { return strings.ReplaceAll(text, "UPSTREAM", r.upstream.URL) }
 
+// inWorkers is for "make soak", since each restart then compiles the plugins again.
+var inWorkers = strings.NewReplacer("  probe: {", "  probe: {isolation: process, ",
+	"  probe:\n", "  probe:\n    isolation: process\n", "  notify:\n    config", "  notify:\n    isolation: process\n    config")
+
 func (r *rig) write(changed files) {
 	filled := files{}
 	for name, content := range changed {
-		filled[name] = r.fill(content)
+		if filled[name] = r.fill(content); name == "toolgate.yaml" && os.Getenv("TOOLGATE_TEST_WORKERS") != "" {
+			filled[name] = inWorkers.Replace(filled[name])
+		}
 	}
 	testkit.Write(r.t, r.dir, filled)
 }

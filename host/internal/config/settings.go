@@ -86,15 +86,19 @@ func (v *Value) UnmarshalText(text []byte) error {
 
 // A Plugin is what the operator grants one plugin.
 type Plugin struct {
-	Place    Place
-	Config   map[string]Value    `yaml:"config"`
-	Limits   Limits              `yaml:"limits"`
-	HTTP     []HTTPRule          `yaml:"http"`
-	Files    []FileRule          `yaml:"files"`
-	SQL      map[string]Database `yaml:"sql"`
-	State    StateRule           `yaml:"state"`
-	Snapshot bool                `yaml:"snapshot"`
+	Place     Place
+	Config    map[string]Value    `yaml:"config"`
+	Limits    Limits              `yaml:"limits"`
+	HTTP      []HTTPRule          `yaml:"http"`
+	Files     []FileRule          `yaml:"files"`
+	SQL       map[string]Database `yaml:"sql"`
+	State     StateRule           `yaml:"state"`
+	Snapshot  bool                `yaml:"snapshot"`
+	Isolation string              `yaml:"isolation" enum:"wasm,process"`
 }
+
+// InWorker is the Isolation that gives a plugin a process of its own.
+const InWorker = "process"
 
 // Limits bound each call. Zero stands for the default.
 type Limits struct {

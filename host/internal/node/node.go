@@ -15,6 +15,7 @@ import (
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/approval"
+	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/effect/query"
@@ -23,6 +24,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
 	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/worker"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
@@ -123,10 +125,19 @@ func (n *Node) openCapabilities() (err error) {
 
 func (n *Node) openSandbox(dir string) error {
 	cache, err := StatePath(dir, workspace.CacheDir)
-	if err == nil {
-		n.Sandbox, err = sandbox.New(cache, n.Workspace.Memory())
+	if err != nil {
+		return err
 	}
-	return err
+	if n.Sandbox, err = sandbox.New(cache, n.Workspace.Memory()); err != nil {
+		return err
+	}
+	n.Sandbox.StartWorker = worker.Starter(n.Log)
+	for name, plugin := range n.Workspace.Settings.Plugins {
+		if plugin.Isolation == config.InWorker && !worker.Confines {
+			n.Log.Warn("only Linux confines a worker, so this one can open whatever this account can", "plugin", name)
+		}
+	}
+	return nil
 }
 
 // Warm compiles every plugin in the background, one at a time.

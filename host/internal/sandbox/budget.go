@@ -18,7 +18,13 @@ type budget struct {
 	total, used int
 	// freed is closed when there may be room again. It is nil while nobody waits.
 	freed chan struct{}
+	// lender is set in a worker, whose memory is part of its host's.
+	lender Lender
 }
+
+// askAgain is how often a call that waits looks for room that nothing announces:
+// in a worker's host, or in a plugin that has gone unused.
+const askAgain = 10 * time.Millisecond
 
 // share is the most that one plugin holds.
 func (b *budget) share() int { return b.total / 2 }
@@ -32,9 +38,13 @@ func (b *budget) wake() {
 
 // hold changes what the program holds by the given bytes.
 func (p *program) hold(bytes int) {
+	b := &p.sandbox.budget
 	p.used += bytes
-	if p.sandbox.budget.used += bytes; bytes < 0 {
-		p.sandbox.budget.wake()
+	if b.used += bytes; bytes < 0 {
+		b.wake()
+	}
+	if b.lender != nil && bytes != 0 {
+		b.lender(b.used)
 	}
 }
 
@@ -46,7 +56,8 @@ func (p *program) most() int {
 // makeRoom reports whether the program may take so many bytes, after giving up what is idle.
 func (p *program) makeRoom(bytes int) bool {
 	b := &p.sandbox.budget
-	for p.used+bytes > b.share() {
+	// The host sets aside all that it lends, until hold tells it how much was taken.
+	for p.used+bytes > b.share() || b.lender != nil && !b.lender(p.used+bytes) {
 		if !p.closeOldest() {
 			return false
 		}
@@ -60,14 +71,15 @@ func (p *program) makeRoom(bytes int) bool {
 }
 
 // reclaim closes the instance that has been idle longest. With none, it unloads
-// the plugin that was used longest ago, which can come back from the cache.
+// the plugin that was used longest ago. One that is only between two calls is
+// spared, by the measure of what it took to load.
 func (s *Sandbox) reclaim() bool {
 	var idlest, unused *program
 	for _, p := range s.programs {
 		if len(p.idle) > 0 && (idlest == nil || p.idle[0].parkedAt.Before(idlest.idle[0].parkedAt)) {
 			idlest = p
 		}
-		if p.users == 0 && p.fixed > 0 && (unused == nil || p.usedAt.Before(unused.usedAt)) {
+		if p.users == 0 && p.fixed > 0 && time.Since(p.usedAt) > min(p.loadTime, maxWait/10) && (unused == nil || p.usedAt.Before(unused.usedAt)) {
 			unused = p
 		}
 	}
@@ -100,6 +112,7 @@ func (s *Sandbox) await(ctx context.Context, patience time.Duration, try func() 
 		}
 		select {
 		case <-freed:
+		case <-time.After(askAgain):
 		case <-expired:
 			return false
 		case <-ctx.Done():

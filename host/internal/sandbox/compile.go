@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
@@ -29,15 +29,8 @@ func compileTime(size int) time.Duration {
 
 // compile loads the program's code. Nothing of a module is read in this
 // process until a compiler process has got through all of it.
-func (p *program) compile(source func() ([]byte, error)) error {
+func (p *program) compile(module []byte) error {
 	s := p.sandbox
-	module, err := source()
-	if err != nil {
-		return err
-	}
-	if capabilities.Digest(module) != p.Digest {
-		return errors.New("its module changed after it was loaded; restart the host")
-	}
 	codeSize, err := p.precompile(module)
 	if err != nil {
 		return err
@@ -58,6 +51,9 @@ func (p *program) compile(source func() ([]byte, error)) error {
 // of its code. A file beside that remembers both.
 func (p *program) precompile(module []byte) (int, error) {
 	s := p.sandbox
+	if s.budget.lender != nil {
+		return soloSize(module), nil
+	}
 	if s.cacheDir == "" {
 		return 0, validate(module)
 	}
@@ -66,33 +62,12 @@ func (p *program) precompile(module []byte) (int, error) {
 	if size, err := strconv.Atoi(string(noted)); err == nil {
 		return size, nil
 	}
-	select {
-	case s.compiling <- struct{}{}:
-		defer func() { <-s.compiling }()
-	case <-s.lifetime.Done():
-		return 0, errShuttingDown
-	}
 	scratch, err := os.MkdirTemp(s.cacheDir, "compiling-")
 	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(scratch)
-
-	allowed := p.Limits.Compile
-	if allowed == 0 {
-		allowed = compileTime(len(module))
-	}
-	ctx, cancel := context.WithTimeout(s.lifetime, allowed)
-	defer cancel()
-	memory := max(compileMemory, s.budget.share())
-	switch err := runCompiler(ctx, scratch, module, memory); {
-	case s.lifetime.Err() != nil:
-		return 0, errShuttingDown
-	case err != nil && ctx.Err() != nil:
-		return 0, errorf(OverLimit, "plugin %s takes more than %v to compile (limits.compile)", p.Name, allowed)
-	case errors.Is(err, errCompilerFull):
-		return 0, errorf(OverLimit, "plugin %s takes more than %d bytes of memory to compile (1GiB, or half of the host's limits.memory)", p.Name, memory)
-	case err != nil:
+	if err := p.limitCompiler(len(module), func(ctx context.Context, memory int) error { return runCompiler(ctx, scratch, module, memory) }); err != nil {
 		return 0, err
 	}
 	size, err := adopt(filepath.Join(scratch, compilerOutput), s.cacheDir)
@@ -100,6 +75,30 @@ func (p *program) precompile(module []byte) (int, error) {
 		return 0, fmt.Errorf("fill the compile cache: %w", err)
 	}
 	return size, os.WriteFile(marker, []byte(strconv.Itoa(size)), 0o600)
+}
+
+// limitCompiler waits for a turn, and gives a compiler process the time and memory for a module of that size.
+func (p *program) limitCompiler(size int, run func(ctx context.Context, memory int) error) error {
+	s := p.sandbox
+	select {
+	case s.compiling <- struct{}{}:
+		defer func() { <-s.compiling }()
+	case <-s.lifetime.Done():
+		return errShuttingDown
+	}
+	allowed, memory := cmp.Or(p.Limits.Compile, compileTime(size)), max(compileMemory, s.budget.share())
+	ctx, cancel := context.WithTimeout(s.lifetime, allowed)
+	defer cancel()
+	switch err := run(ctx, memory); {
+	case s.lifetime.Err() != nil:
+		return errShuttingDown
+	case err != nil && ctx.Err() != nil:
+		return errorf(OverLimit, "plugin %s takes more than %v to compile (limits.compile)", p.Name, allowed)
+	case errors.Is(err, errCompilerFull):
+		return errorf(OverLimit, "plugin %s takes more than %d bytes of memory to compile (1GiB, or half of the host's limits.memory)", p.Name, memory)
+	default:
+		return err
+	}
 }
 
 // adopt moves the files of one cache into another, and returns their size.

@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,6 +18,7 @@ import (
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/experimental"
 
+	"github.com/toolgate/toolgate/host/internal/child"
 	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
@@ -42,8 +42,9 @@ func init() {
 	if !isCompiler {
 		return
 	}
-	limit, _ := strconv.ParseInt(memory, 10, 64)
-	go watch(limit, scratch)
+	limit, _ := strconv.Atoi(memory)
+	go exitWhenFull(context.Background(), limit)
+	go exitWhenOrphaned(scratch)
 	if err := compileIn(scratch); err != nil {
 		_ = os.WriteFile(filepath.Join(scratch, compilerError), []byte(err.Error()), 0o600) //nolint:gosec // The parent chose the folder.
 		syscall.Exit(exitRefused)
@@ -51,20 +52,23 @@ func init() {
 	syscall.Exit(0)
 }
 
-// watch ends the compiler when it takes too much memory, or outlives the host.
-func watch(limit int64, scratch string) {
-	parent := os.Getppid()
-	debug.SetMemoryLimit(limit * 3 / 4)
+// exitWhenFull ends the process if it takes too much memory before ctx ends.
+func exitWhenFull(ctx context.Context, limit int) {
+	debug.SetMemoryLimit(int64(limit) * 3 / 4)
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
-	for range time.Tick(5 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		if metrics.Read(samples); samples[0].Value.Uint64()-samples[1].Value.Uint64() > uint64(limit) {
 			syscall.Exit(exitFull)
 		}
-		if os.Getppid() != parent {
-			_ = os.RemoveAll(scratch) //nolint:gosec // The parent made the folder.
-			syscall.Exit(exitRefused)
-		}
 	}
+}
+
+func exitWhenOrphaned(scratch string) {
+	for parent := os.Getppid(); os.Getppid() == parent; {
+		time.Sleep(50 * time.Millisecond)
+	}
+	_ = os.RemoveAll(scratch) //nolint:gosec // The parent made the folder.
+	syscall.Exit(exitRefused)
 }
 
 func compileIn(scratch string) error {
@@ -72,19 +76,22 @@ func compileIn(scratch string) error {
 	if err != nil {
 		return err
 	}
-	if err := validate(module); err != nil {
-		return err
-	}
-	rewritten, err := rewrite.Module(module)
-	if err != nil {
-		return err
-	}
 	cache, err := wazero.NewCompilationCacheWithDir(filepath.Join(scratch, compilerOutput))
 	if err != nil {
 		return err
 	}
-	ctx := experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), 4))
-	_, err = wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfig().WithCompilationCache(cache)).CompileModule(ctx, rewritten.Module)
+	return compileWith(wazero.NewRuntimeWithConfig(context.Background(), wazero.NewRuntimeConfig().WithCompilationCache(cache)), module)
+}
+
+// compileWith leaves a module's code in the engine's cache.
+func compileWith(engine wazero.Runtime, module []byte) error {
+	if err := validate(module); err != nil {
+		return err
+	}
+	rewritten, err := rewrite.Module(module)
+	if err == nil {
+		_, err = engine.CompileModule(experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), 4)), rewritten.Module)
+	}
 	return err
 }
 
@@ -100,7 +107,7 @@ func validate(module []byte) error {
 }
 
 func runCompiler(ctx context.Context, scratch string, module []byte, memory int) error {
-	program, err := self()
+	program, err := child.Self()
 	if err != nil {
 		return err
 	}
@@ -108,30 +115,23 @@ func runCompiler(ctx context.Context, scratch string, module []byte, memory int)
 		return err
 	}
 	compiler := exec.CommandContext(ctx, program) //nolint:gosec // It is this program.
-	compiler.Env = append(os.Environ(), fmt.Sprintf("%s=%d %s", compilerVariable, memory, scratch), "GOTRACEBACK=none")
+	compiler.Env = append(child.SelfEnv(), fmt.Sprintf("%s=%d %s", compilerVariable, memory, scratch), "GOTRACEBACK=none")
 	output, err := compiler.CombinedOutput()
-	crash, _, _ := strings.Cut(string(output), "\n")
-	switch status := compiler.ProcessState.ExitCode(); {
-	case err == nil:
-		return nil
-	case status == exitFull || strings.Contains(crash, "out of memory"):
-		return errCompilerFull
-	case status == exitRefused:
+	switch {
+	case compiler.ProcessState == nil || err == nil:
+		return err
+	case compiler.ProcessState.ExitCode() == exitRefused:
 		refusal, _ := os.ReadFile(filepath.Join(scratch, compilerError))
 		return errors.New(excerpt(refusal))
 	}
-	return fmt.Errorf("the compiler failed: %w %s", err, excerpt([]byte(crash)))
+	crash, _, _ := strings.Cut(string(output), "\n")
+	return CompilerFailure(compiler.ProcessState, crash)
 }
 
-// self is this program, even after an upgrade has replaced its file.
-func self() (string, error) {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.ContainsFunc(build.Settings, func(s debug.BuildSetting) bool {
-		return s.Key == "-buildmode" && s.Value != "exe" && s.Value != "pie"
-	}) {
-		return "", errors.New("modules can be compiled only in a Go program, and not in a library for another language")
+// CompilerFailure explains a process that ended while it compiled, by its state and the first line that it printed.
+func CompilerFailure(state *os.ProcessState, crash string) error {
+	if state.ExitCode() == exitFull || strings.Contains(crash, "out of memory") {
+		return errCompilerFull
 	}
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil
-	}
-	return os.Executable()
+	return fmt.Errorf("the compiler failed: %v %s", state, excerpt([]byte(crash)))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 )
 
 // Effects is everything outside that a job can reach. An error from a method
@@ -26,7 +25,7 @@ type Request struct {
 	Method  string            `json:"method"`
 	URL     string            `json:"url"`
 	Headers map[string]string `json:"headers"`
-	Body    []byte            `json:"-"`
+	Body    []byte            `json:"-" cbor:"body"`
 }
 
 // A Response is what the guest gets back.
@@ -127,10 +126,11 @@ type FileReply struct {
 
 // FileInfo describes a file.
 type FileInfo struct {
-	Name     string
-	Type     FileType
-	Size     int64
-	Modified time.Time
+	Name string
+	Type FileType
+	Size int64
+	// Modified is in nanoseconds since 1970.
+	Modified int64
 }
 
 // FileType is WASI's number for a kind of file.

@@ -25,7 +25,7 @@ func (in *instance) explain(err error) error {
 	if said, _, _ := strings.Cut(strings.TrimSpace(string(in.printed)), "\n"); said != "" {
 		cause += ", after printing: " + excerpt([]byte(said))
 	}
-	return errorf(Trapped, "the plugin crashed: %s", cause)
+	return errorf(Trapped, "the plugin crashed: %s", excerpt([]byte(cause)))
 }
 
 // wanting names what the guest was refused, which is then the likely cause of its failure.
@@ -39,11 +39,12 @@ func (in *instance) wanting() error {
 	return nil
 }
 
+const maxExcerpt = 4 << 10
+
 // excerpt makes text of a guest's message, of a length that suits an error.
 func excerpt(message []byte) string {
-	const limit = 4 << 10
-	text := strings.ToValidUTF8(string(message[:min(len(message), limit)]), "\uFFFD")
-	if len(message) > limit {
+	text := strings.ToValidUTF8(string(message[:min(len(message), maxExcerpt)]), "\uFFFD")
+	if len(message) > maxExcerpt {
 		text += "…"
 	}
 	return text

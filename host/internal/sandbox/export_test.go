@@ -9,10 +9,7 @@ import (
 	"unsafe"
 )
 
-const (
-	MaxRunningPerPlugin = maxRunningPerPlugin
-	MaxWaitingPerPlugin = maxWaitingPerPlugin
-)
+const MaxWaitingPerPlugin = maxWaitingPerPlugin
 
 // UsePortableMemory makes a Sandbox restore as it does on other systems than Linux.
 func (s *Sandbox) UsePortableMemory() { s.portable = true }

@@ -135,10 +135,15 @@ func compileBomb() guest {
 	return running(before, bytes.Repeat(code{0x03, 0x40}, n), inside, bytes.Repeat(join(getLocal(0), code{0x0d, 0}, end), n), after).with(func(g *guest) { g.locals = n })
 }
 
+// residentBytes is the memory of this process and its workers, less the program's own file.
 func residentBytes() (bytes int) {
-	status, _ := os.ReadFile("/proc/self/statm")
-	_, _ = fmt.Sscan(string(status), new(int), &bytes)
-	return bytes * os.Getpagesize()
+	for _, id := range append(testkit.Workers(os.Getpid(), ""), os.Getpid()) {
+		var all, shared int
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", id))
+		_, _ = fmt.Sscan(string(status), new(int), &all, &shared)
+		bytes += (all - shared) * os.Getpagesize()
+	}
+	return bytes
 }
 
 func underRaceDetector() bool {
@@ -149,12 +154,12 @@ func underRaceDetector() bool {
 const smallBudget = 512 << 20
 
 // besideAnHonestTool keeps calling a real plugin while the test runs others in
-// the same sandbox, and watches the budget and the memory of the whole process.
+// the same sandbox, and watches the budget and the memory of the whole process and its workers.
 func besideAnHonestTool(t *testing.T) *subject {
 	honest := loadWithin(t, smallBudget, testkit.CacheDir(t), built(t, "calculator"))
 	testkit.Must(t, honest.Prepare(t.Context(), honest.plugin, honest.Module))
 	debug.FreeOSMemory()
-	before := residentBytes()
+	before, lastLook := residentBytes(), time.Now()
 	var answers, peak int
 	var slowest time.Duration
 	var group sync.WaitGroup
@@ -170,12 +175,14 @@ func besideAnHonestTool(t *testing.T) *subject {
 				t.Errorf("the plugins hold %d bytes, and one of them %d", all, most)
 				return
 			}
-			slowest, peak = max(slowest, time.Since(began)), max(peak, residentBytes()-before)
+			if slowest = max(slowest, time.Since(began)); time.Since(lastLook) > 10*time.Millisecond {
+				peak, lastLook = max(peak, residentBytes()-before), time.Now()
+			}
 		}
 	})
 	t.Cleanup(func() {
 		group.Wait()
-		t.Logf("the honest tool answered %d times, in %v at most; the process grew by %d MiB", answers, slowest, peak>>20)
+		t.Logf("the honest tool answered %d times, in %v at most; the processes grew by %d MiB", answers, slowest, peak>>20)
 		// Stacks that have been given up wait for the collector. The detector multiplies them.
 		if answers < 10 || peak > 2*smallBudget && !underRaceDetector() {
 			t.Fail()
@@ -193,6 +200,10 @@ func together(calls int, call func()) {
 }
 
 func TestMisbehavingGuestsAreContained(t *testing.T) {
+	inBothModes(t, testMisbehavingGuestsAreContained)
+}
+
+func testMisbehavingGuestsAreContained(t *testing.T) {
 	honest := besideAnHonestTool(t)
 	try := func(name string, c misbehaviour, limit func(*sandbox.Limits)) {
 		t.Run(name, func(t *testing.T) {
@@ -221,6 +232,10 @@ func TestMisbehavingGuestsAreContained(t *testing.T) {
 
 // Without the budget these calls would take nearly 4 GiB.
 func TestCallsWaitForMemoryAndAllFinish(t *testing.T) {
+	inBothModes(t, testCallsWaitForMemoryAndAllFinish)
+}
+
+func testCallsWaitForMemoryAndAllFinish(t *testing.T) {
 	honest := besideAnHonestTool(t)
 	var group sync.WaitGroup
 	for _, name := range []string{"one", "two"} {
@@ -237,6 +252,10 @@ func TestCallsWaitForMemoryAndAllFinish(t *testing.T) {
 }
 
 func TestOnePluginCannotTakeAllTheMemory(t *testing.T) {
+	inBothModes(t, testOnePluginCannotTakeAllTheMemory)
+}
+
+func testOnePluginCannotTakeAllTheMemory(t *testing.T) {
 	honest := besideAnHonestTool(t)
 	for name, g := range map[string]guest{"memory": sleeping(fillUp, sleepFor(time.Hour)), "stack": running(call(0))} {
 		hoarder := honest.beside(name, g.assemble())
@@ -253,7 +272,9 @@ func TestOnePluginCannotTakeAllTheMemory(t *testing.T) {
 	wantKind(t, err, sandbox.OverLimit, "half of the host's limits.memory")
 }
 
-func TestUnusedPluginsMakeRoom(t *testing.T) {
+func TestUnusedPluginsMakeRoom(t *testing.T) { inBothModes(t, testUnusedPluginsMakeRoom) }
+
+func testUnusedPluginsMakeRoom(t *testing.T) {
 	first := loadWithin(t, smallBudget, t.TempDir(), running().large().assemble())
 	for i := range 24 {
 		_, err := first.beside(fmt.Sprint(i%12), first.module).run(t.Context(), "run", "")
@@ -264,6 +285,10 @@ func TestUnusedPluginsMakeRoom(t *testing.T) {
 }
 
 func TestAFullQueueRefusesAtOnceAndHoldsNoMemory(t *testing.T) {
+	inBothModes(t, testAFullQueueRefusesAtOnceAndHoldsNoMemory)
+}
+
+func testAFullQueueRefusesAtOnceAndHoldsNoMemory(t *testing.T) {
 	s := loadGuest(t, slowGuests()["a slow upstream"])
 	arrived := make(chan struct{}, sandbox.MaxRunningPerPlugin+sandbox.MaxWaitingPerPlugin)
 	s.http = func(ctx context.Context, _ sandbox.Request) (sandbox.Response, error) {

@@ -108,8 +108,7 @@ func (in *instance) close() {
 // start runs the module's own initialisation, with no authority. _start is a
 // command's main function, and is never run.
 func (in *instance) start(ctx context.Context) error {
-	// A timeout that suits a quick tool may be too short for its runtime to start.
-	defer in.begin(ctx, max(in.program.Limits.Timeout, time.Second), Inert{})()
+	defer in.begin(ctx, in.program.Limits.startTimeout(), Inert{})()
 	initialize := "_initialize"
 	if in.export(initialize) == nil && in.export("hs_init") == nil {
 		initialize = "__wasm_call_ctors"
@@ -138,6 +137,9 @@ func (in *instance) call(ctx context.Context, job Job, effects Effects) ([]byte,
 		return nil, in.program.unusable(fmt.Errorf("its module does not export %q", job.Export))
 	}
 	defer in.begin(ctx, in.program.Limits.Timeout, effects)()
+	if job.began != nil {
+		job.began()
+	}
 	output, status, err := in.exchange(job)
 	if exit, ok := errors.AsType[exitStatus](err); ok && !in.direct() {
 		output, err = in.kernel.output()

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -17,6 +19,8 @@ type Plugin struct {
 	Limits Limits
 	// Snapshot restores the module even if that replays its random stream.
 	Snapshot bool
+	// Isolated compiles and runs the module in a Worker.
+	Isolated bool
 }
 
 // Limits bound one call.
@@ -25,10 +29,28 @@ type Limits struct {
 	// Memory covers linear memory and Extism blocks together.
 	Memory int
 	Output int
+	// Request is the most content that Effects takes in a request or a query.
+	Request int
 	// Log covers what the guest logs and prints.
 	Log int
 	// Compile is how long the module may take to compile. Zero goes by its size.
 	Compile time.Duration
+}
+
+// A timeout that suits a quick tool may be too short for its runtime to start.
+func (l Limits) startTimeout() time.Duration { return max(l.Timeout, time.Second) }
+
+// Due returns the error that ends a call whose context has ended, or nil.
+func (l Limits) Due(ctx context.Context) error { return due(ctx, l.Timeout) }
+
+func due(ctx context.Context, timeout time.Duration) error {
+	switch err := ctx.Err(); {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return errorf(TimedOut, "the plugin ran out of time; it has %v (limits.timeout)", timeout)
+	}
+	return errCancelled
 }
 
 // DefaultLimits suit most plugins.
@@ -39,6 +61,8 @@ type Job struct {
 	Plugin Plugin
 	Export string
 	Input  []byte
+
+	began func()
 }
 
 // Kind says how a job went wrong.

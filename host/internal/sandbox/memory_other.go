@@ -5,6 +5,9 @@ package sandbox
 // newMappedImage returns nil: only Linux can list the pages that a call changed.
 func newMappedImage([]byte) (image, error) { return nil, nil }
 
+// RestoresByPage reports whether only the pages that a call changed are copied back.
+func RestoresByPage() bool { return false }
+
 // reserve returns nil, and so buffers stay on the heap.
 func reserve(int) []byte { return nil }
 

@@ -9,9 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The PAGEMAP_SCAN request of Linux 6.7, from linux/fs.h.
+// PagemapScan is the PAGEMAP_SCAN request of Linux 6.7, from linux/fs.h.
+const PagemapScan = 0xc0606610
+
 const (
-	pagemapScan   = 0xc0606610
 	pageIsFile    = 1 << 2
 	pageIsPresent = 1 << 3
 	pageIsSwapped = 1 << 4
@@ -46,7 +47,7 @@ func (s *pageScan) privatePages(pagemap *os.File, b []byte) ([]pageRange, error)
 			regions: uint64(uintptr(unsafe.Pointer(&s.regions))), regionCount: uint64(len(s.regions)),
 			inverted: pageIsFile, allOf: pageIsFile, anyOf: pageIsPresent | pageIsSwapped,
 		}
-		n, _, errno := unix.RawSyscall(unix.SYS_IOCTL, pagemap.Fd(), pagemapScan, uintptr(unsafe.Pointer(&s.request)))
+		n, _, errno := unix.RawSyscall(unix.SYS_IOCTL, pagemap.Fd(), PagemapScan, uintptr(unsafe.Pointer(&s.request)))
 		if errno != 0 {
 			return nil, errno
 		}
@@ -70,6 +71,9 @@ var pagemap = sync.OnceValue(func() *os.File {
 	}
 	return file
 })
+
+// RestoresByPage reports whether only the pages that a call changed are copied back. Its first call opens a file.
+func RestoresByPage() bool { return pagemap() != nil }
 
 func reportsWrites(pagemap *os.File) bool {
 	page := os.Getpagesize()

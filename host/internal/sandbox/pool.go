@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
+// MaxRunningPerPlugin keeps a plugin from filling the host: it takes four of them to make a fifth wait.
+const MaxRunningPerPlugin = 32
+
 const (
-	// No plugin may fill the host: it takes four of them to make a fifth wait.
 	maxRunning          = 128
-	maxRunningPerPlugin = 32
 	maxWaitingPerPlugin = 1024
 	maxWait             = 30 * time.Second
 	idleLifetime        = 30 * time.Second

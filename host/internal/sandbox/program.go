@@ -9,6 +9,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
@@ -17,11 +18,12 @@ type program struct {
 	sandbox *Sandbox
 	Plugin
 
-	// loaded is closed once the fields down to snapshot are final.
+	// loaded is closed once the fields down to worker are final.
 	loaded chan struct{}
 	err    error
 	// retryAt keeps a broken module from being compiled again for every call.
 	retryAt  time.Time
+	loadTime time.Duration
 	compiled wazero.CompiledModule
 	// overhead is what an instance takes beside its linear memory, which starts at declaredSize.
 	overhead, declaredSize int
@@ -29,6 +31,8 @@ type program struct {
 	fixed int
 	// snapshot is nil if the module cannot be restored, and so starts anew for each call.
 	snapshot *snapshot
+	// worker, if there is one, has all of the above in its stead.
+	worker Worker
 
 	running chan struct{}
 	waiting atomic.Int32
@@ -38,8 +42,9 @@ type program struct {
 	// used is all that it holds of the budget.
 	used int
 	// users counts the jobs and tasks that keep it loaded.
-	users  int
-	usedAt time.Time
+	users    int
+	usedAt   time.Time
+	unloaded bool
 }
 
 func newProgram(s *Sandbox, plugin Plugin) *program {
@@ -47,7 +52,7 @@ func newProgram(s *Sandbox, plugin Plugin) *program {
 		sandbox: s,
 		Plugin:  plugin,
 		loaded:  make(chan struct{}),
-		running: make(chan struct{}, maxRunningPerPlugin),
+		running: make(chan struct{}, MaxRunningPerPlugin),
 	}
 }
 
@@ -68,7 +73,7 @@ func (p *program) done() {
 	s.work.Done()
 }
 
-func (p *program) load(module func() ([]byte, error)) {
+func (p *program) load(source func() ([]byte, error)) {
 	began := time.Now()
 	defer p.done()
 	defer close(p.loaded)
@@ -77,11 +82,11 @@ func (p *program) load(module func() ([]byte, error)) {
 		if cause := recover(); cause != nil {
 			p.err = p.unusable(fmt.Errorf("%v", cause))
 		}
-		if p.err == nil {
+		if p.loadTime = time.Since(began); p.err == nil {
 			return
 		}
 		// However costly it is to fail, that takes a small part of the host's time.
-		p.retryAt = time.Now().Add(max(5*time.Second, 10*time.Since(began)))
+		p.retryAt = time.Now().Add(max(5*time.Second, 10*p.loadTime))
 		if failure, ok := errors.AsType[*Error](p.err); ok && failure.Kind == Busy {
 			p.retryAt = began
 		}
@@ -89,12 +94,24 @@ func (p *program) load(module func() ([]byte, error)) {
 		defer p.sandbox.mu.Unlock()
 		p.unload()
 	}()
-	p.err = p.compileAndStart(module)
+	module, err := source()
+	switch {
+	case err != nil:
+	case capabilities.Digest(module) != p.Digest:
+		err = errors.New("its module changed after it was loaded; restart the host")
+	case p.Isolated:
+		err = p.startWorker(module)
+	default:
+		err = p.compileAndStart(module)
+	}
+	if err != nil {
+		p.err = p.unusable(err)
+	}
 }
 
-func (p *program) compileAndStart(module func() ([]byte, error)) error {
+func (p *program) compileAndStart(module []byte) error {
 	if err := p.compile(module); err != nil {
-		return p.unusable(err)
+		return err
 	}
 	if memory, ok := p.compiled.ExportedMemories()[rewrite.Memory]; ok {
 		p.declaredSize = int(memory.Min()) * pageSize
@@ -116,10 +133,8 @@ func (p *program) compileAndStart(module func() ([]byte, error)) error {
 	p.sandbox.mu.Lock()
 	defer p.sandbox.mu.Unlock()
 	first.setHold(p.snapshot.size + p.snapshot.variables.size)
-	if p.fixed += first.held; err != nil {
-		return p.unusable(err)
-	}
-	return nil
+	p.fixed += first.held
+	return err
 }
 
 // unload frees all of a program that nothing uses. It needs Sandbox.mu.
@@ -133,14 +148,17 @@ func (p *program) unload() {
 	if p.compiled != nil {
 		_ = p.compiled.Close(context.Background())
 	}
+	if p.worker != nil {
+		p.sandbox.work.Go(p.worker.Close) // It may be waiting for this lock.
+	}
 	p.hold(-p.used)
-	p.fixed, p.snapshot, p.compiled = 0, nil, nil
+	p.fixed, p.snapshot, p.compiled, p.unloaded = 0, nil, nil, true
 }
 
 func (p *program) dueForRetry() bool {
 	select {
 	case <-p.loaded:
-		return p.err != nil && time.Now().After(p.retryAt)
+		return (p.err != nil || p.worker != nil && p.worker.Ended()) && time.Now().After(p.retryAt)
 	default:
 		return false
 	}

@@ -26,7 +26,9 @@ func onBothRestorePaths(t *testing.T, load func(*testing.T) *subject, test func(
 }
 
 // Each guest traps if it finds what it is about to leave.
-func TestNothingSurvivesACall(t *testing.T) {
+func TestNothingSurvivesACall(t *testing.T) { inBothModes(t, testNothingSurvivesACall) }
+
+func testNothingSurvivesACall(t *testing.T) {
 	const pages, beyond = 16, 17 << 16
 	for name, g := range map[string]guest{
 		"memory":       running(i32(70_000), load, trapIf, i32(70_000), i32(1), store),

@@ -15,6 +15,9 @@ import (
 
 // A Sandbox compiles plugins on first use and runs their jobs.
 type Sandbox struct {
+	// StartWorker is needed for a plugin that is Isolated.
+	StartWorker StartWorker
+
 	runtime  wazero.Runtime
 	cache    wazero.CompilationCache
 	cacheDir string
@@ -74,6 +77,14 @@ func open(engine wazero.RuntimeConfig, cache wazero.CompilationCache, cacheDir s
 // Run performs one job and returns its output. The error is an *Error, or one
 // that effects returned. Compiling and queueing are outside the job's timeout.
 func (s *Sandbox) Run(ctx context.Context, job Job, effects Effects) ([]byte, error) {
+	output, err := s.run(ctx, job, effects)
+	if errors.Is(err, ErrWorkerGone) {
+		return s.run(ctx, job, effects)
+	}
+	return output, err
+}
+
+func (s *Sandbox) run(ctx context.Context, job Job, effects Effects) ([]byte, error) {
 	p, err := s.program(ctx, job.Plugin, effects.Module)
 	if err != nil {
 		return nil, err
@@ -83,6 +94,9 @@ func (s *Sandbox) Run(ctx context.Context, job Job, effects Effects) ([]byte, er
 		return nil, err
 	}
 	defer p.leave()
+	if p.worker != nil {
+		return p.worker.Run(ctx, job.Export, job.Input, effects)
+	}
 	in, err := p.take(ctx, maxWait)
 	if err != nil {
 		return nil, err
@@ -170,6 +184,7 @@ func (s *Sandbox) Close() error {
 	s.shutdown()
 	s.mu.Unlock()
 	s.work.Wait()
+	defer s.work.Wait() // For the workers.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.programs {

@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/testkit"
+	"github.com/toolgate/toolgate/host/internal/worker"
 )
 
 // A subject is a module in a sandbox of its own.
@@ -62,9 +63,18 @@ func loadWithin(t *testing.T, budget int, cache string, module []byte) *subject 
 	box, err := sandbox.New(cache, budget)
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, box.Close()) })
+	box.StartWorker = worker.Starter(slog.New(slog.DiscardHandler))
 	limits := sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, Output: 1 << 20, Log: 1 << 20}
-	return &subject{Sandbox: box, module: module, plugin: sandbox.Plugin{Name: "subject", Digest: capabilities.Digest(module), Limits: limits}}
+	return &subject{Sandbox: box, module: module, plugin: sandbox.Plugin{Name: "subject", Digest: capabilities.Digest(module), Limits: limits, Isolated: inWorker(t)}}
 }
+
+// inBothModes runs a test in this process, and again with a worker for each plugin.
+func inBothModes(t *testing.T, test func(*testing.T)) {
+	t.Run("wasm", test)
+	t.Run("process", test)
+}
+
+func inWorker(t *testing.T) bool { return strings.Contains(t.Name(), "/process") }
 
 func loadGuest(t *testing.T, g guest) *subject { return loadIn(t, t.TempDir(), g.assemble()) }
 
@@ -106,7 +116,9 @@ func TestADeepStackIsNotKeptAndADeeperOneIsRefused(t *testing.T) {
 	wantKind(t, err, sandbox.OverLimit, "nested too deeply")
 }
 
-func TestOutputLimitIsExact(t *testing.T) {
+func TestOutputLimitIsExact(t *testing.T) { inBothModes(t, testOutputLimitIsExact) }
+
+func testOutputLimitIsExact(t *testing.T) {
 	echo := running(call(0), call(1), call(2)).
 		importing(extism+"input_offset", ":I").importing(extism+"input_length", ":I").importing(extism+"output_set", "II:")
 	s := loadGuest(t, echo)
@@ -119,6 +131,10 @@ func TestOutputLimitIsExact(t *testing.T) {
 }
 
 func TestASpinningGuestLetsTheCollectorRunAndCanBeCancelled(t *testing.T) {
+	inBothModes(t, testASpinningGuestLetsTheCollectorRunAndCanBeCancelled)
+}
+
+func testASpinningGuestLetsTheCollectorRunAndCanBeCancelled(t *testing.T) {
 	s := loadGuest(t, running(forever()))
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(100*time.Millisecond, func() {
@@ -174,6 +190,10 @@ func TestAnSDKPluginsFailures(t *testing.T) {
 }
 
 func TestRandomnessDrawnAtStartIsNotReplayed(t *testing.T) {
+	inBothModes(t, testRandomnessDrawnAtStartIsNotReplayed)
+}
+
+func testRandomnessDrawnAtStartIsNotReplayed(t *testing.T) {
 	g := guest{functions: []function{
 		{"_initialize", ":", join(i32(0), i32(8), call(0), drop)},
 		{"run", ":", join(i64(8), call(1), drop, i64(24), i32(0), code{0x29, 3, 0}, call(2), i64(24), i64(8), call(3))},
@@ -189,7 +209,9 @@ func TestRandomnessDrawnAtStartIsNotReplayed(t *testing.T) {
 	}
 }
 
-func TestStartingHasNoAuthority(t *testing.T) {
+func TestStartingHasNoAuthority(t *testing.T) { inBothModes(t, testStartingHasNoAuthority) }
+
+func testStartingHasNoAuthority(t *testing.T) {
 	g := guest{functions: []function{{"_initialize", ":", join(i64(0), call(0), drop)}, {"run", ":", nil}}}.importing(host+"state_get", "I:I")
 	_, err := loadGuest(t, g).run(t.Context(), "run", "")
 	wantKind(t, err, sandbox.Unusable, "no authority")

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
@@ -78,12 +77,8 @@ func (in *instance) resume(err error) {
 }
 
 func (in *instance) stopIfDue() {
-	switch err := in.ctx.Err(); {
-	case err == nil:
-	case errors.Is(err, context.DeadlineExceeded):
-		in.stop(errorf(TimedOut, "the plugin ran out of time; it has %v (limits.timeout)", in.timeout))
-	default:
-		in.stop(errCancelled)
+	if err := due(in.ctx, in.timeout); err != nil {
+		in.stop(err)
 	}
 }
 

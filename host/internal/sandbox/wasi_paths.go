@@ -133,8 +133,8 @@ func (in *instance) putStatus(address uint64, name Path, reply FileReply) Errno 
 	le.PutUint64(status[8:], inode(name))
 	status[16], status[24] = byte(reply.Info.Type), 1
 	le.PutUint64(status[32:], uint64(reply.Info.Size))
-	for at := 40; at < len(status) && !reply.Info.Modified.IsZero(); at += 8 {
-		le.PutUint64(status[at:], uint64(reply.Info.Modified.UnixNano()))
+	for at := 40; at < len(status); at += 8 {
+		le.PutUint64(status[at:], uint64(reply.Info.Modified))
 	}
 	return 0
 }

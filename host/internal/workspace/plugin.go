@@ -60,7 +60,7 @@ func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[s
 		file:  config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
 	}
 	w.Plugins = append(w.Plugins, p)
-	p.runnable = sandbox.Plugin{Name: p.Name, Config: map[string]string{}, Snapshot: settings.Snapshot}
+	p.runnable = sandbox.Plugin{Name: p.Name, Config: map[string]string{}, Snapshot: settings.Snapshot, Isolated: settings.Isolation == config.InWorker}
 	for key, value := range settings.Config {
 		if p.runnable.Config[key] = value.Text; value.Secret != "" {
 			p.runnable.Config[key] = secret.Placeholder(value.Secret)

@@ -92,7 +92,7 @@ func errnoOf(err error) sandbox.Errno {
 }
 
 func describe(info fs.FileInfo) sandbox.FileInfo {
-	return sandbox.FileInfo{Type: typeOf(info.Mode()), Size: info.Size(), Modified: info.ModTime()}
+	return sandbox.FileInfo{Type: typeOf(info.Mode()), Size: info.Size(), Modified: info.ModTime().UnixNano()}
 }
 
 func typeOf(mode fs.FileMode) sandbox.FileType {

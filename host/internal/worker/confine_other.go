@@ -1,0 +1,10 @@
+//go:build !linux
+
+package worker
+
+// Confines reports whether this system keeps a worker from files, sockets and programs.
+const Confines = false
+
+func confine(int) (Confinement, error) { return Confinement{}, nil }
+
+func resident(int) int { return 0 }

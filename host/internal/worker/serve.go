@@ -1,0 +1,105 @@
+package worker
+
+import (
+	"context"
+	"io"
+	"log"
+	"math"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+
+	"github.com/toolgate/toolgate/host/internal/child"
+	"github.com/toolgate/toolgate/host/internal/sandbox"
+)
+
+// init turns the copy into a worker, before the main function of whatever program this is.
+func init() {
+	if os.Getenv(handshake.MagicCookieKey) != handshake.MagicCookieValue {
+		return
+	}
+	child.EndWithParent()
+	log.SetOutput(io.Discard) // Standard error is for a crash.
+	service := &Service{}
+	plugin.Serve(&plugin.ServeConfig{HandshakeConfig: handshake, Plugins: plugin.PluginSet{contractName: contract{service}}, Logger: hclog.NewNullLogger()})
+	select {} // The lanes go on.
+}
+
+// Service is what the host asks of a new worker, through go-plugin.
+type Service struct {
+	solo *sandbox.Solo
+
+	// asking keeps each reply on control with its request.
+	asking  sync.Mutex
+	control *lane
+}
+
+// Settings are all that a worker is told of the workspace.
+type Settings struct {
+	Plugin sandbox.Plugin
+	Budget int
+	// Socket is where the host waits for the lanes.
+	Socket string
+}
+
+// Confine opens all that the worker will ever have open, and then gives up the right to open more.
+func (s *Service) Confine(settings Settings, confinement *Confinement) (err error) {
+	if s.solo, err = sandbox.NewSolo(settings.Plugin, settings.Budget, s.borrow); err != nil {
+		return err
+	}
+	lanes := make([]*lane, laneCount)
+	for i := range lanes {
+		conn, err := (&net.Dialer{}).DialContext(context.Background(), "unix", settings.Socket)
+		if err != nil {
+			return err
+		}
+		lanes[i] = newLane(conn, math.MaxInt)
+	}
+	if *confinement, err = confine(settings.Plugin.Limits.Memory); err != nil {
+		return err
+	}
+	s.control = lanes[0]
+	go s.pulse()
+	for _, l := range lanes[1:] {
+		go (&relay{lane: l, solo: s.solo, longest: settings.Plugin.Limits.LongestContent()}).serve()
+	}
+	return nil
+}
+
+// A Source is a module, and the memory that compiling it may take.
+type Source struct {
+	Module []byte
+	Memory int
+}
+
+// Compile compiles the plugin's module.
+func (s *Service) Compile(source Source, _ *bool) error {
+	return s.solo.Compile(source.Module, source.Memory)
+}
+
+func (s *Service) pulse() {
+	for range time.Tick(pulseEvery) {
+		orExit(s.control.send(report{}))
+	}
+}
+
+func (s *Service) borrow(bytes int) bool {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	var answer reply
+	orExit(s.control.send(report{Holds: &bytes}))
+	orExit(s.control.receive(&answer))
+	return !answer.Refused
+}
+
+// orExit ends a worker that has lost its host.
+func orExit(err error) {
+	if err != nil {
+		syscall.Exit(1)
+	}
+}

@@ -1,0 +1,118 @@
+package host_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/testkit"
+)
+
+// isolated copies a plugin under another name, by which its worker can be told from those of other tests.
+func isolated(t *testing.T, name, original string) files {
+	return files{
+		"plugins/" + name + "/plugin.wasm": testkit.Read(t, "plugins/"+original+"/plugin.wasm"),
+		"plugins/" + name + "/plugin.yaml": strings.Replace(testkit.Read(t, "plugins/"+original+"/plugin.yaml"), "name: "+original, "name: "+name, 1),
+	}
+}
+
+func (r *rig) isolate(name, original, yaml string) {
+	testkit.Must(r.t, os.RemoveAll(r.path("plugins/"+original)))
+	r.write(isolated(r.t, name, original))
+	r.restart(files{
+		"toolgate.yaml":        strings.Replace(yaml, "  "+original+":\n", "  "+name+":\n    isolation: process\n", 1),
+		"policies/probe.cedar": strings.Replace(permitProbe, "probe", name, 1),
+	})
+}
+
+func (r *rig) worker(plugin string) int {
+	r.t.Helper()
+	ids := testkit.Workers(os.Getpid(), plugin)
+	if len(ids) != 1 {
+		r.t.Fatalf("plugin %s has the workers %v", plugin, ids)
+	}
+	return ids[0]
+}
+
+// writableMemory is all of a process that is not the program's own constants, and has been touched.
+func writableMemory(t *testing.T, id int) (all []byte) {
+	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", id))
+	testkit.Must(t, err)
+	defer memory.Close()
+	for line := range strings.Lines(testkit.ReadFile(t, fmt.Sprintf("/proc/%d/maps", id))) {
+		var start, end int64
+		var mode string
+		if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &mode); err == nil && strings.HasPrefix(mode, "rw") && end-start <= 256<<20 {
+			part := make([]byte, end-start)
+			n, _ := memory.ReadAt(part, start)
+			all = append(all, bytes.Trim(part[:n], "\x00")...)
+		}
+	}
+	return all
+}
+
+func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
+	r := canaryRig(t)
+	r.isolate("walled", "probe", strings.Replace(canarySettings, "output: 64MiB", "response: 1MiB", 1))
+	used := r.call("send", `{"requests":[{"url":"UPSTREAM/header"},{"url":"UPSTREAM/query"},{"url":"UPSTREAM/oauth"}],"steps":[
+		{"do":"write","a":"/data/out","b":"0123456789","n":300000},{"do":"peek","a":"/data/out","n":2999999},{"do":"list","a":"/data"},
+		{"do":"query","a":"shop","b":"all"},{"do":"set","a":"k","b":"kept"},{"do":"get","a":"k"},{"do":"say","a":"from the worker"}]}`)
+	r.gives(r.want(used, "", "echo-marker Bearer [redacted]"), `|9|3 [- env - named-[redacted] - out]|[{"v":"row with [redacted]"}]||kept|from the worker`)
+	r.wantLogged("from the worker")
+	id := r.worker("walled")
+	if memory := writableMemory(t, id); !bytes.Contains(memory, []byte("echo-marker")) || bytes.Contains(memory, []byte(canaryCore)) {
+		t.Errorf("of the worker's %d bytes, the answer is at %d and a secret at %d", len(memory), bytes.Index(memory, []byte("echo-marker")), bytes.Index(memory, []byte(canaryCore)))
+	}
+	if environment := testkit.ReadFile(t, fmt.Sprintf("/proc/%d/environ", id)); strings.Contains(environment, "\x00PATH=") || strings.Contains(environment, "HOME=") {
+		t.Errorf("its environment is %q", environment)
+	}
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", id))
+	for _, descriptor := range descriptors {
+		if name, _ := os.Readlink(descriptor); strings.HasPrefix(name, "/") && !strings.HasPrefix(name, "/memfd:") && !strings.HasSuffix(name, "/pagemap") {
+			t.Errorf("it has %s open", name)
+		}
+	}
+
+	// The host refuses, and keeps its own errors.
+	r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/other"}]}`), api.EgressDenied, "no grant")
+	r.want(r.reading(step{Do: "write", A: "/data/out"}), api.EgressDenied, "read-only")
+	r.want(r.writing(step{Do: "post", A: r.fill("UPSTREAM/header"), B: "x", N: 5 << 20}), api.ToolLimit, "limits.response")
+	testkit.Must(t, os.Remove(r.path("mail_token")))
+	r.want(r.call("fetch", `{"lenient":true,"requests":[{"url":"UPSTREAM/header"}]}`), api.SecretUnavailable)
+	if len(descriptors) == 0 || r.worker("walled") != id {
+		t.Errorf("the worker was replaced, or has the descriptors %v", descriptors)
+	}
+	if r.stop(); len(testkit.Workers(os.Getpid(), "walled")) > 0 {
+		t.Error("the worker outlives its host")
+	}
+}
+
+func TestAKilledWorkerFailsOnlyItsOwnCallAndIsReplaced(t *testing.T) {
+	r := newRig(t, nil)
+	r.isolate("mailer", "notify", settings)
+	r.want(r.notify(colleague), "")
+	first := r.worker("mailer")
+	r.handle(func(http.ResponseWriter, *http.Request) {
+		_ = syscall.Kill(first, syscall.SIGKILL)
+		if other := r.Call(t.Context(), staff, proposal("calculator", `{"operation":"add","a":"1","b":"2"}`)); other.Status != api.Success {
+			t.Errorf("another plugin gave %+v", other)
+		}
+	})
+	// The message has left, so it is not sent again.
+	r.want(r.notify("b@corp.example"), api.ToolOutcomeUnknown, "worker ended (signal: killed)")
+	r.handle(nil)
+	r.want(r.notify("b@corp.example"), api.ToolOutcomeUnknown, "nothing was sent now")
+	r.wantRequests(2)
+	r.wantLogged("a worker failed")
+
+	r.want(r.notify("c@corp.example"), "")
+	if r.worker("mailer") == first {
+		t.Error("it is the same worker")
+	}
+}
