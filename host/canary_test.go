@@ -157,7 +157,7 @@ func TestOAuthClientCredentials(t *testing.T) {
 	r.wantRequests(0)
 
 	// The provider follows RFC 6749, section 4.4. r.mu guards these.
-	issued, valid, down := 0, "", false
+	issued, valid, down, lifetime := 0, "", false, 3600
 	r.handle(func(w http.ResponseWriter, request *http.Request) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -173,7 +173,7 @@ func TestOAuthClientCredentials(t *testing.T) {
 		default:
 			issued++
 			valid = fmt.Sprint("access-token-", issued)
-			fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer","expires_in":3600}`, valid)
+			fmt.Fprintf(w, `{"access_token":%q,"token_type":"Bearer","expires_in":%d}`, valid, lifetime)
 		}
 	})
 	const request = `{"requests":[{"url":"UPSTREAM/api"}]}`
@@ -208,15 +208,19 @@ func TestOAuthClientCredentials(t *testing.T) {
 	expect(401, 3)
 
 	// However many 401s a plugin provokes, no token is forgotten while it is valid.
-	for range 10 {
-		r.clock.Advance(11 * time.Second)
+	provider(func() { lifetime = 1 << 20 })
+	r.clock.Advance(time.Hour)
+	expect(200, 4)
+	for tokens := 4; tokens < 14; tokens++ {
+		r.clock.Advance(3 * time.Hour)
 		provider(func() { valid = "revoked" })
-		r.call("fetch", request)
+		expect(401, tokens)
+		expect(200, tokens+1)
 	}
-	r.want(r.reading(step{Do: "say", A: "access-~token-2"}), "", "[redacted]")
+	r.want(r.reading(step{Do: "say", A: "access-~token-4"}), "", "[redacted]")
 
 	provider(func() { down = true })
-	r.clock.Advance(time.Hour)
+	r.clock.Advance(300 * time.Hour)
 	before := len(r.requests())
 	r.want(r.call("fetch", request), api.SecretUnavailable, "api")
 	if r.wantLogged("invalid_client"); strings.Contains(fmt.Sprint(r.requests()[before:]), "/api") || strings.Contains(r.logged(), "client-s") {

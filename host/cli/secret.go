@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -84,11 +85,11 @@ func askSecret(fd int, name string) ([]byte, error) {
 	}
 	defer func() { _ = term.Restore(fd, before) }()
 	var typed bytes.Buffer
-	keys := bufio.NewReaderSize(io.TeeReader(os.Stdin, &typed), 1<<20)
 	value, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{keys, os.Stderr}, "").ReadPassword("Value of " + name + ": ")
+	}{io.TeeReader(os.Stdin, &typed), os.Stderr}, "").ReadPassword("Value of " + name + ": ")
+	typed.Write(restOfPaste())
 	const longestLine = 4096
 	switch {
 	case err != nil:
@@ -97,6 +98,25 @@ func askSecret(fd int, name string) ([]byte, error) {
 		return nil, fmt.Errorf("nothing was stored: a secret is one line, and one of over %d characters must come from a file or a pipe", longestLine-1)
 	}
 	return []byte(value), nil
+}
+
+// restOfPaste reads standard input until it has been quiet for a moment.
+func restOfPaste() (rest []byte) {
+	arrived := make(chan byte)
+	go func() {
+		keys := bufio.NewReader(os.Stdin)
+		for key, err := keys.ReadByte(); err == nil; key, err = keys.ReadByte() {
+			arrived <- key
+		}
+	}()
+	for {
+		select {
+		case key := <-arrived:
+			rest = append(rest, key)
+		case <-time.After(150 * time.Millisecond):
+			return rest
+		}
+	}
 }
 
 func (a *app) secretList(context.Context, []string) error {

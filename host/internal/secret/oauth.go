@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -33,8 +33,8 @@ type token struct {
 	mu                  sync.Mutex
 	value               string
 	renewAt, rejectedAt time.Time
-	// expiries are those of the tokens that may still be valid.
-	expiries []time.Time
+	// issued has the expiry of each value that may still be valid, and so must still be scrubbed.
+	issued map[string]time.Time
 }
 
 func (s *Secrets) accessToken(ctx context.Context, t *token) (string, error) {
@@ -84,7 +84,8 @@ func (s *Secrets) renew(ctx context.Context, t *token) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.value, t.renewAt = issued.AccessToken, began.Add(lifetime-min(lifetime/2, time.Minute))
-	t.expiries = append(slices.DeleteFunc(t.expiries, began.After), began.Add(lifetime))
+	maps.DeleteFunc(t.issued, func(_ string, expiry time.Time) bool { return began.After(expiry) })
+	t.issued[t.value] = began.Add(lifetime)
 	return t.value, nil
 }
 
@@ -96,9 +97,18 @@ func (s *Secrets) Rejected(name string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := s.Now()
-	// With more of them, the oldest would be forgotten while it is valid, and no longer be scrubbed.
-	if t.expiries = slices.DeleteFunc(t.expiries, now.After); len(t.expiries) < keptPerName-2 && now.Sub(t.rejectedAt) > minRejectInterval {
+	// Waiting twice as long for each keeps their number small.
+	if now := s.Now(); now.Sub(t.rejectedAt) > minRejectInterval<<min(max(len(t.issued)-1, 0), 20) {
 		t.renewAt, t.rejectedAt = now, now
 	}
+}
+
+func (t *token) mayBeValid(value string) bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, found := t.issued[value]
+	return found
 }

@@ -2,17 +2,17 @@ package secret
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"html"
-	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"unicode/utf16"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Redacted stands where a secret was.
@@ -38,23 +38,22 @@ const Short = 8
 func newPattern(name, value string) *pattern {
 	p := &pattern{name: name, value: value}
 	p.add(value)
-	// A password that is the user's name too, as in postgres:postgres, is an ordinary word.
-	if password := PasswordIn(value); len(password) >= Short && strings.Count(value, password) < 2 {
+	// One such as that of postgres:postgres is an ordinary word.
+	if password := PasswordIn(value); len(password) >= Short && strings.Count(value, password) < 2 && password != "password" {
 		p.add(password)
 	}
 	return p
 }
 
-var passwordSetting = regexp.MustCompile(`(?:^|\s)password\s*=\s*(?:'([^']*)'|(\S+))`)
+// statesPassword keeps a password that the environment supplies from counting.
+var statesPassword = regexp.MustCompile(`^postgres(ql)?://[^@]*:[^@]*@|\bpassword\s*=`)
 
-// PasswordIn returns the password in a URL or a PostgreSQL DSN, or "".
+// PasswordIn returns the password in a PostgreSQL DSN, or "".
 func PasswordIn(dsn string) string {
-	if u, err := url.Parse(dsn); err == nil && u.Scheme != "" {
-		password, _ := u.User.Password()
-		return cmp.Or(password, u.Query().Get("password"))
-	}
-	if match := passwordSetting.FindStringSubmatch(dsn); match != nil {
-		return match[1] + match[2]
+	if statesPassword.MatchString(dsn) {
+		if settings, err := pgconn.ParseConfig(dsn); err == nil {
+			return settings.Password
+		}
 	}
 	return ""
 }

@@ -64,7 +64,7 @@ func New(sources Sources) *Secrets {
 	s := &Secrets{Sources: sources, tokens: map[string]*token{}}
 	for name, source := range sources.Declared {
 		if source.OAuth != nil {
-			s.tokens[name] = &token{source: source.OAuth}
+			s.tokens[name] = &token{source: source.OAuth, issued: map[string]time.Time{}}
 		}
 	}
 	s.known.Store(&[]*pattern{})
@@ -147,7 +147,7 @@ func (s *Secrets) remember(name, value string) {
 		if p.name == name {
 			kept++
 		}
-		if p.value != value && (p.name != name || kept <= keptPerName) {
+		if p.value != value && (p.name != name || kept <= keptPerName || s.tokens[name].mayBeValid(p.value)) {
 			known = append(known, p)
 		}
 	}

@@ -82,8 +82,9 @@ func FuzzScrub(f *testing.F) {
 }
 
 func TestThePasswordOfADSNIsASecretToo(t *testing.T) {
-	s, _ := knowing(t, "postgres://app:first%2Fword@db/shop", "host=db password='second word' user=app", "postgres://postgres:postgres@db")
-	if got := s.ScrubText("first/word, second word, postgres"); got != "[redacted], [redacted], postgres" {
+	s, _ := knowing(t, "postgres://app:first%2Fword@db/shop", "host=db password='second word' user=app", "postgres://postgres:postgres@db",
+		"postgres://app:third#word@a:5432,b/shop", `password='it\'s the fourth'`, "postgres://app:password@db")
+	if got := s.ScrubText("first/word, second word, third#word, it's the fourth, postgres password"); got != strings.Repeat("[redacted], ", 4)+"postgres password" {
 		t.Errorf("got %s", got)
 	}
 }

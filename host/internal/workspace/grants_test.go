@@ -56,7 +56,7 @@ func TestFaultsInGrants(t *testing.T) {
 func TestWhatCanNeverBeMounted(t *testing.T) {
 	const settings = `
 egress: {}
-secrets: {a: {file: keys/a}, b: {file: links/b}, c: {file: later/c}, d: {file: unmade/deep/d}}
+secrets: {a: {file: keys/a}, b: {file: links/b}, c: {file: later/c}, d: {file: unmade/deep/d}, e: {file: "DIR/current/../shared/e"}, f: {file: f}}
 plugins:
   shop:
     http: [{url: "https://a.example", fields: {q: {file: queries/q}}}]
@@ -65,25 +65,26 @@ plugins:
 	dir := testkit.Bare(t, files{
 		"plugins/shop/plugin.yaml": manifest, "policies/entities.json": facts, "policies/team/a.txt": "", "elsewhere/rules/a.cedar": "",
 		"keys/a": "a", "vault/b": "b", "hop/x": "", "links/x": "", "later/x": "", "queries/q": "", "db/shop.db": "", "data/x": "", "age/key": "",
+		"releases/v1/x": "", "releases/shared/e": "", "releases/other/f": "",
 	})
 	t.Setenv("TOOLGATE_AGE_KEY_FILE", "age/key")
-	for name, target := range map[string]string{"links/b": "../hop/b", "hop/b": "../vault/b", "policies/more": "../elsewhere/rules", "alias": "policies/team", "fine": "data"} {
+	for name, target := range map[string]string{"links/b": "../hop/b", "hop/b": "../vault/b", "policies/more": "../elsewhere/rules", "alias": "policies/team", "fine": "data", "current": "releases/v1", "f": "current/../other/f", "loop": "./loop"} {
 		testkit.Must(t, os.Symlink(target, filepath.Join(dir, name)))
 	}
 	mount := func(path string) error {
-		testkit.Write(t, dir, files{"toolgate.yaml": strings.Replace(settings, "PATH", path, 1)})
+		testkit.Write(t, dir, files{"toolgate.yaml": strings.NewReplacer("PATH", path, "DIR", dir).Replace(settings)})
 		_, err := workspace.Load(dir)
 		return err
 	}
 	for _, path := range []string{
 		".", "..", "/", dir, "data/..", "{query}", "./{query}/x", ".toolgate", ".toolgate/cache", "plugins", "plugins/shop", "policies", "policies/team", "policies/new",
-		"alias", "elsewhere", "elsewhere/rules", "keys", "links", "hop", "vault", "later", "unmade", "unmade/deep", "queries", "db", "age", "/dev",
+		"alias", "elsewhere", "elsewhere/rules", "keys", "links", "hop", "vault", "releases/shared", "releases/other", "later", "unmade", "unmade/deep", "queries", "db", "age", "/dev",
 	} {
 		if err := mount(path); err == nil || !strings.Contains(err.Error(), "can never be mounted") {
 			t.Errorf("%s: got %v", path, err)
 		}
 	}
-	for _, path := range []string{"data", "./data/", "data/{query}", "fine", "absent"} {
+	for _, path := range []string{"data", "./data/", "data/{query}", "fine", "absent", "loop"} {
 		if err := mount(path); err != nil {
 			t.Errorf("%s: got %v", path, err)
 		}

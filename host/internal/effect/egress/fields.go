@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,8 @@ func (c fieldCheck) missing() error {
 	return nil
 }
 
+var formLike = regexp.MustCompile(`(?i)form-urlencoded|\bform-data`)
+
 func (c fieldCheck) body(header http.Header, body []byte) error {
 	if len(body) == 0 {
 		return nil
@@ -91,7 +94,7 @@ func (c fieldCheck) body(header http.Header, body []byte) error {
 			return errors.New("the form is not valid")
 		}
 		return c.form(form)
-	case strings.Contains(strings.ToLower(header.Get("Content-Type")), "form-"):
+	case formLike.MatchString(header.Get("Content-Type")):
 		// A service that matches the type loosely would find fields inside a JSON string.
 	case media == "application/json" || strings.HasSuffix(media, "+json"):
 		value, err := registry.Parse(body)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 )
@@ -37,11 +38,9 @@ func NewGuard(dir string) *Guard {
 // Protect adds files and folders, by names that start at the workspace. They need not exist.
 func (g *Guard) Protect(what string, names ...string) {
 	for _, name := range names {
-		g.protected = append(g.protected, landmark{what: what, name: g.path(name)})
+		g.protected = append(g.protected, landmark{what: what, name: config.Path(g.dir, name)})
 	}
 }
-
-func (g *Guard) path(name string) string { return filepath.Clean(config.Path(g.dir, name)) }
 
 // A survey is where some names lead at one moment.
 type survey struct {
@@ -59,7 +58,13 @@ func surveyOf(names ...landmark) *survey {
 	return s
 }
 
+// visit cleans no name, since a .. after a link is not undone by dropping both.
 func (s *survey) visit(what, name string) fs.FileInfo {
+	// With a separator at its end, a link would be followed unseen.
+	const separators = "/" + string(filepath.Separator)
+	if bare := strings.TrimRight(name, separators); bare != filepath.VolumeName(name) {
+		name = bare
+	}
 	if info, seen := s.seen[name]; seen {
 		return info
 	}
@@ -69,13 +74,16 @@ func (s *survey) visit(what, name string) fs.FileInfo {
 		info, _ = os.Stat(name)
 	}
 	s.seen[name], s.passed = info, append(s.passed, landmark{what, name, info})
-	parent := filepath.Dir(name)
+	parent, _ := filepath.Split(name)
 	if s.visit(what, parent); !isLink {
 		return info
 	}
 	target, readErr := os.Readlink(name)
 	if realParent, err := filepath.EvalSymlinks(parent); err == nil && readErr == nil {
-		s.visit(what, filepath.Clean(config.Path(realParent, target)))
+		if !filepath.IsAbs(target) {
+			target = realParent + string(filepath.Separator) + target
+		}
+		s.visit(what, target)
 	}
 	return info
 }
@@ -83,7 +91,7 @@ func (s *survey) visit(what, name string) fs.FileInfo {
 // is compares files, so that no link, letter case or second mount gets around
 // it, and names too, for what does not exist yet.
 func (l landmark) is(other landmark) bool {
-	return os.SameFile(l.info, other.info) || l.name == other.name
+	return os.SameFile(l.info, other.info) || filepath.Clean(l.name) == filepath.Clean(other.name)
 }
 
 // overlap says why a folder cannot be mounted.
@@ -116,7 +124,7 @@ func (g *Guard) Check(r Rule, report *config.Report) {
 	if r.grant.Folder == "" {
 		return // NewRule has said why.
 	}
-	name, at := g.path(r.grant.Folder), r.source.Path.Place
+	name, at := config.Path(g.dir, r.grant.Folder), r.source.Path.Place
 	info, statErr := os.Stat(name)
 	switch err := surveyOf(g.protected...).overlap(landmark{name: name, info: info}); {
 	case err != nil:
@@ -130,7 +138,7 @@ func (g *Guard) Check(r Rule, report *config.Report) {
 
 // open opens the operator's folder, if the workspace as it is now allows that.
 func (g *Guard) open(folder string) (*os.Root, *survey, error) {
-	name := g.path(folder)
+	name := config.Path(g.dir, folder)
 	root, err := os.OpenRoot(name)
 	if err != nil {
 		return nil, nil, err

@@ -64,7 +64,7 @@ func (s *Session) Do(ctx context.Context, q sandbox.Query) ([]byte, error) {
 	case limited.Err() != nil && ctx.Err() == nil:
 		return nil, act.OverLimit(fmt.Sprintf("it took more than %v", d.timeout), "sql."+d.name+".timeout")
 	case overMaxValue(err):
-		return nil, s.tooLarge(act)
+		return nil, act.OverLimit(fmt.Sprintf("it works on a value or row of over %d bytes", s.maxValue()), "limits.response")
 	}
 	return nil, explain(act, err)
 }

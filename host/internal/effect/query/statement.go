@@ -19,7 +19,7 @@ type statement struct {
 	write      bool
 }
 
-const anyToken = `\s+|--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|[\pL\pN_][\pL\pN_$]*|\$\d+|.)`
+const anyToken = `\s+|--[^\n]*|/\*|'[^']*'|"[^"]*"|[\pL\pN_][\pL\pN_$]*|\$\d+|.)`
 
 var (
 	sqliteToken   = regexp.MustCompile("(?s)^(?:`[^`]*`|" + `\[[^]]*\]|\?\d*|[:@$]\pL|` + anyToken)
@@ -35,7 +35,10 @@ func tokens(text string, onSQLite bool) func(func(string, int) bool) {
 	return func(yield func(string, int) bool) {
 		for end := 0; end < len(text); {
 			token := next.FindString(text[end:])
-			if end += len(token); len(token) > 1 && token[0] == '$' && strings.HasSuffix(token, "$") {
+			switch end += len(token); {
+			case token == "/*":
+				end += commentLength(text[end:], !onSQLite)
+			case len(token) > 1 && token[0] == '$' && strings.HasSuffix(token, "$"):
 				_, after, _ := strings.Cut(text[end:], token)
 				token, end = "''", len(text)-len(after)
 			}
@@ -47,10 +50,31 @@ func tokens(text string, onSQLite bool) func(func(string, int) bool) {
 	}
 }
 
+var commentMark = regexp.MustCompile(`/\*|\*/`)
+
+// commentLength measures the rest of a comment that has been opened.
+func commentLength(text string, nests bool) (length int) {
+	for depth := 1; depth > 0; {
+		mark := commentMark.FindStringIndex(text[length:])
+		switch {
+		case mark == nil:
+			return len(text)
+		case text[length+mark[0]] == '*':
+			depth--
+		case nests:
+			depth++
+		default:
+			mark[1]-- // Its star may begin the end.
+		}
+		length += mark[1]
+	}
+	return length
+}
+
 // parseStatement refuses SQL in which a value could reach another place than
 // the operator meant. SQLite would run a second statement on the first one's parameters.
 func parseStatement(text string, onSQLite bool) (s statement, _ error) {
-	numbered, plain, ended := map[int]bool{}, 0, false
+	numbered, signs, plain, ended := map[int]bool{}, map[byte]bool{}, 0, false
 	for token, end := range tokens(text, onSQLite) {
 		number, notNumber := strconv.Atoi(token[1:])
 		switch {
@@ -62,7 +86,7 @@ func parseStatement(text string, onSQLite bool) (s statement, _ error) {
 		case token == "?" && onSQLite:
 			plain++
 		case strings.ContainsAny(token[:1], "$?") && notNumber == nil:
-			numbered[number] = true
+			numbered[number], signs[token[0]] = true, true
 		case strings.ContainsAny(token[:1], ":@$") && len(token) > 1:
 			return s, errors.New("has a named parameter; write $1, $2 and so on")
 		default:
@@ -73,8 +97,8 @@ func parseStatement(text string, onSQLite bool) (s statement, _ error) {
 	switch s.parameters = plain + len(numbered); {
 	case len(s.words) == 0:
 		return s, errors.New("has no SQL")
-	case plain > 0 && len(numbered) > 0:
-		return s, errors.New("has both ? and numbered parameters; keep one kind")
+	case min(plain, 1)+len(signs) > 1:
+		return s, errors.New("mixes the ways of writing a parameter; keep one kind of ?, ?1 and $1")
 	}
 	for number := range len(numbered) {
 		if !numbered[number+1] {
@@ -85,23 +109,37 @@ func parseStatement(text string, onSQLite bool) (s statement, _ error) {
 	return s, nil
 }
 
-// changes only chooses how a statement runs: the database itself keeps any other from writing.
-func (s statement) changes() bool {
-	if s.words[0] != "with" {
-		return slices.Contains([]string{"insert", "update", "delete", "replace", "merge", "call", "truncate"}, s.words[0])
-	}
-	for i, word := range s.words[1:] {
-		if before := s.words[i]; (before == "(" || before == ")") && slices.Contains([]string{"insert", "update", "delete", "merge"}, word) {
-			return true
+// verb is the first word, or the one that the tables of a WITH lead up to.
+func (s statement) verb() string {
+	depth := 0
+	for i, word := range s.words {
+		switch {
+		case s.words[0] != "with":
+			return word
+		case word == "(":
+			depth++
+		case word == ")":
+			depth--
+		case depth == 0 && i > 0 && s.words[i-1] == ")" && word != "as" && word != ",":
+			return word
 		}
 	}
-	return false
+	return ""
 }
+
+var changing = []string{"insert", "update", "delete", "replace", "merge", "call", "truncate"}
+
+// changes only chooses how a statement runs: the database itself keeps any other from writing.
+func (s statement) changes() bool {
+	return slices.Contains(changing, s.verb()) || changingTable.MatchString(strings.Join(s.words, " "))
+}
+
+var changingTable = regexp.MustCompile(`\b(as|materialized) \( (insert into|update|delete from|merge into) `)
 
 func (s statement) isQuery() bool {
 	return slices.Contains([]string{"select", "with", "values"}, s.words[0])
 }
 
 func (s statement) givesRows() bool {
-	return !s.write || s.words[0] == "select" || slices.Contains(s.words, "returning")
+	return !slices.Contains(changing, s.verb()) || s.verb() == "call" || slices.Contains(s.words, "returning")
 }
