@@ -61,8 +61,7 @@ func surveyOf(names ...landmark) *survey {
 // visit cleans no name, since a .. after a link is not undone by dropping both.
 func (s *survey) visit(what, name string) fs.FileInfo {
 	// With a separator at its end, a link would be followed unseen.
-	const separators = "/" + string(filepath.Separator)
-	if bare := strings.TrimRight(name, separators); bare != filepath.VolumeName(name) {
+	if bare := strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)); bare != filepath.VolumeName(name) {
 		name = bare
 	}
 	if info, seen := s.seen[name]; seen {

@@ -19,11 +19,11 @@ type statement struct {
 	write      bool
 }
 
-const anyToken = `\s+|--[^\n]*|/\*|'[^']*'|"[^"]*"|[\pL\pN_][\pL\pN_$]*|\$\d+|.)`
+const anyPart = `\s+|--[^\n]*|/\*|'[^']*'|"[^"]*"|[\pL\pN_][\pL\pN_$]*|\$\d+|.)`
 
 var (
-	sqliteToken   = regexp.MustCompile("(?s)^(?:`[^`]*`|" + `\[[^]]*\]|\?\d*|[:@$]\pL|` + anyToken)
-	postgresToken = regexp.MustCompile(`(?s)^(?:[eE]'(?:[^'\\]|\\.|'')*'|\$(?:[\pL_]\w*)?\$|` + anyToken)
+	sqliteToken   = regexp.MustCompile("(?s)^(?:`[^`]*`|" + `\[[^]]*\]|\?\d*|[:@$]\pL|` + anyPart)
+	postgresToken = regexp.MustCompile(`(?s)^(?:[eE]'(?:[^'\\]|\\.|'')*'|\$(?:[\pL_]\w*)?\$|` + anyPart)
 )
 
 // tokens yields the tokens that are neither space nor comment, each with the offset of its end.
