@@ -40,21 +40,26 @@ func (r *rig) worker(plugin string) int {
 	return ids[0]
 }
 
-// writableMemory is all of a process that is not the program's own constants, and has been touched.
-func writableMemory(t *testing.T, id int) (all []byte) {
+// inMemory reports whether any memory that a process can write has a text.
+func inMemory(t *testing.T, id int, text string) bool {
 	memory, err := os.Open(fmt.Sprintf("/proc/%d/mem", id))
 	testkit.Must(t, err)
 	defer memory.Close()
+	const step, detectorsShadow = 1 << 20, 4 << 30
+	part := make([]byte, step+len(text))
 	for line := range strings.Lines(testkit.ReadFile(t, fmt.Sprintf("/proc/%d/maps", id))) {
-		var start, end int64
+		var at, end int64
 		var mode string
-		if _, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &mode); err == nil && strings.HasPrefix(mode, "rw") && end-start <= 256<<20 {
-			part := make([]byte, end-start)
-			n, _ := memory.ReadAt(part, start)
-			all = append(all, bytes.Trim(part[:n], "\x00")...)
+		if _, err := fmt.Sscanf(line, "%x-%x %s", &at, &end, &mode); err != nil || !strings.HasPrefix(mode, "rw") || end-at > detectorsShadow {
+			continue
+		}
+		for ; at < end; at += step {
+			if n, _ := memory.ReadAt(part[:min(int64(len(part)), end-at)], at); bytes.Contains(part[:n], []byte(text)) {
+				return true
+			}
 		}
 	}
-	return all
+	return false
 }
 
 func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
@@ -65,9 +70,10 @@ func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
 		{"do":"query","a":"shop","b":"all"},{"do":"set","a":"k","b":"kept"},{"do":"get","a":"k"},{"do":"say","a":"from the worker"}]}`)
 	r.gives(r.want(used, "", "echo-marker Bearer [redacted]"), `|9|3 [- env - named-[redacted] - out]|[{"v":"row with [redacted]"}]||kept|from the worker`)
 	r.wantLogged("from the worker")
+	r.want(r.call("fetch", `{"requests":[{"url":"UPSTREAM/header"},{"url":"UPSTREAM/basic"}]}`), "")
 	id := r.worker("walled")
-	if memory := writableMemory(t, id); !bytes.Contains(memory, []byte("echo-marker")) || bytes.Contains(memory, []byte(canaryCore)) {
-		t.Errorf("of the worker's %d bytes, the answer is at %d and a secret at %d", len(memory), bytes.Index(memory, []byte("echo-marker")), bytes.Index(memory, []byte(canaryCore)))
+	if answer, secret := inMemory(t, id, "echo-marker"), inMemory(t, id, canaryCore); !answer || secret {
+		t.Errorf("the worker's memory has the answer: %t, and a secret: %t", answer, secret)
 	}
 	if environment := testkit.ReadFile(t, fmt.Sprintf("/proc/%d/environ", id)); strings.Contains(environment, "\x00PATH=") || strings.Contains(environment, "HOME=") {
 		t.Errorf("its environment is %q", environment)

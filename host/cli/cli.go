@@ -54,7 +54,7 @@ func Main() int {
 	root.PersistentFlags().StringVar(&a.dir, "dir", ".", "the workspace")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON; lists come one item to a line")
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(a.initVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
+	root.AddCommand(a.initVerb(), a.doctorVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
 		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -22,8 +22,10 @@ func TestAWorkerInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	inherited, err := os.Open(filepath.Join(dir, "inherited"))
 	testkit.Must(t, err)
 	defer inherited.Close()
+	temporary, err := os.MkdirTemp("", "")
+	testkit.Must(t, err)
 	command := toolgate(t, dir, "serve", "--stdio", "--user", "u-1042")
-	command.Env, command.ExtraFiles = []string{"MAIL_TOKEN=a-secret", "TMPDIR=" + filepath.Join(dir, ".toolgate")}, []*os.File{inherited}
+	command.Env, command.ExtraFiles = []string{"MAIL_TOKEN=a-secret", "TMPDIR=" + temporary}, []*os.File{inherited}
 	defer wantProduct(t, &mcp.CommandTransport{Command: command}).Close()
 
 	worker := testkit.Workers(command.Process.Pid, "calculator")[0]
@@ -49,7 +51,5 @@ func TestAWorkerInheritsNothingAndEndsWithItsHost(t *testing.T) {
 			t.Fatal("the worker outlives its host")
 		}
 	}
-	if left, _ := filepath.Glob(filepath.Join(dir, ".toolgate", "*-*", "*")); len(left) > 0 {
-		t.Errorf("it left %v", left)
-	}
+	testkit.Must(t, os.Remove(temporary)) // It must be empty.
 }

@@ -5,6 +5,7 @@ package child
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -25,9 +26,15 @@ type Process struct {
 	launch *launch
 }
 
+// maxTempDir leaves room for go-plugin's own names in the path of a socket.
+const maxTempDir = 64
+
 // Start runs command, with no environment but its Env, and connects to it. A
 // crash is written to the command's Stderr. config names no command, checksum or logger.
 func Start(command *exec.Cmd, config plugin.ClientConfig) (*Process, error) {
+	if temporary := os.TempDir(); len(temporary) > maxTempDir && runtime.GOOS != "windows" {
+		return nil, fmt.Errorf("%s is too long a path for a socket; set TMPDIR to one of up to %d bytes", temporary, maxTempDir)
+	}
 	l := &launch{command: command, ended: make(chan struct{})}
 	// With the socket gone, no other process can connect, and a crash leaves nothing behind.
 	var sockets string

@@ -140,15 +140,20 @@ func (n *Node) openSandbox(dir string) error {
 	return nil
 }
 
+// Prepare compiles and starts a plugin.
+func (n *Node) Prepare(ctx context.Context, plugin *workspace.Plugin) (sandbox.Plugin, error) {
+	runnable, err := plugin.Runnable()
+	if err == nil {
+		err = n.Sandbox.Prepare(ctx, runnable, plugin.Module)
+	}
+	return runnable, err
+}
+
 // Warm compiles every plugin in the background, one at a time.
 func (n *Node) Warm() {
 	n.background.Go(func() {
 		for _, plugin := range n.Workspace.Plugins {
-			runnable, err := plugin.Runnable()
-			if err == nil {
-				err = n.Sandbox.Prepare(n.lifetime, runnable, plugin.Module)
-			}
-			if n.lifetime.Err() != nil {
+			if _, err := n.Prepare(n.lifetime, plugin); n.lifetime.Err() != nil {
 				return
 			} else if err != nil {
 				n.Log.Warn(err.Error())

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,13 +27,17 @@ func init() {
 	child.EndWithParent()
 	log.SetOutput(io.Discard) // Standard error is for a crash.
 	service := &Service{}
-	plugin.Serve(&plugin.ServeConfig{HandshakeConfig: handshake, Plugins: plugin.PluginSet{contractName: contract{service}}, Logger: hclog.NewNullLogger()})
+	plugin.Serve(&plugin.ServeConfig{HandshakeConfig: handshake, Plugins: plugin.PluginSet{contractName: contract{service}}, Logger: hclog.New(&hclog.LoggerOptions{Level: hclog.Error})})
+	if !service.confined.Load() {
+		syscall.Exit(1)
+	}
 	select {} // The lanes go on.
 }
 
 // Service is what the host asks of a new worker, through go-plugin.
 type Service struct {
-	solo *sandbox.Solo
+	solo     *sandbox.Solo
+	confined atomic.Bool
 
 	// asking keeps each reply on control with its request.
 	asking  sync.Mutex
@@ -64,6 +69,7 @@ func (s *Service) Confine(settings Settings, confinement *Confinement) (err erro
 		return err
 	}
 	s.control = lanes[0]
+	s.confined.Store(true)
 	go s.pulse()
 	for _, l := range lanes[1:] {
 		go (&relay{lane: l, solo: s.solo, longest: settings.Plugin.Limits.LongestContent()}).serve()

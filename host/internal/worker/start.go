@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/rpc"
@@ -104,7 +103,7 @@ func (w *Worker) connect(budget int) error {
 func Probe() (Confinement, error) {
 	w := &Worker{plugin: sandbox.Plugin{Name: "probe", Limits: sandbox.DefaultLimits}}
 	if err := w.start(sandbox.DefaultBudget); err != nil {
-		return Confinement{}, errors.Join(errors.New("a worker cannot be started"), err)
+		return Confinement{}, err
 	}
 	w.Close()
 	return w.confinement, nil
