@@ -58,7 +58,7 @@ lint: $(GOLANGCI)
 	$(WASM) go vet -tags toolgate_reseed $(GUESTS)
 	$(GOLANGCI) run ./...
 	$(WASM) $(GOLANGCI) run --build-tags toolgate_reseed $(GUESTS)
-	GOOS=darwin $(GOLANGCI) run ./host/internal/sandbox
+	GOOS=darwin $(GOLANGCI) run ./host/internal/sandbox ./host/internal/worker ./host/internal/child
 
 $(GOLANGCI):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
@@ -72,8 +72,9 @@ bench: build
 	go test ./host/server ./host/internal/policy -run '^$$' -bench .
 	go run ./bench
 
-# Runs each fuzz target for FUZZTIME.
+# Runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.
 soak:
+	TOOLGATE_TEST_WORKERS=1 go test -timeout 30m ./host
 	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' capabilities host); do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
 			echo "$$target"; go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
