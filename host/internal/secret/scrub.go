@@ -12,7 +12,7 @@ import (
 	"sync"
 	"unicode/utf16"
 
-	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/toolgate/toolgate/host/internal/dsn"
 )
 
 // Redacted stands where a secret was.
@@ -39,23 +39,10 @@ func newPattern(name, value string) *pattern {
 	p := &pattern{name: name, value: value}
 	p.add(value)
 	// One such as that of postgres:postgres is an ordinary word.
-	if password := PasswordIn(value); len(password) >= Short && strings.Count(value, password) < 2 && password != "password" {
+	if password := dsn.Password(value); len(password) >= Short && strings.Count(value, password) < 2 && password != "password" {
 		p.add(password)
 	}
 	return p
-}
-
-// statesPassword keeps a password that the environment supplies from counting.
-var statesPassword = regexp.MustCompile(`^postgres(ql)?://[^@]*:[^@]*@|\bpassword\s*=`)
-
-// PasswordIn returns the password in a PostgreSQL DSN, or "".
-func PasswordIn(dsn string) string {
-	if statesPassword.MatchString(dsn) {
-		if settings, err := pgconn.ParseConfig(dsn); err == nil {
-			return settings.Password
-		}
-	}
-	return ""
 }
 
 func (p *pattern) add(value string) {

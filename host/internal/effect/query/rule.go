@@ -6,17 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/dsn"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/registry"
-	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
 const (
@@ -41,17 +38,12 @@ func NewDatabase(dir, name string, source config.Database, report *config.Report
 		name: name, dsn: source.DSN, statements: map[string]statement{},
 		rows: cmp.Or(int(source.Rows), defaultRows), timeout: cmp.Or(time.Duration(source.Timeout), defaultTimeout),
 	}
-	if file, ok := strings.CutPrefix(source.DSN.Text, "sqlite:"); ok {
-		if strings.HasPrefix(file, "//") || strings.HasPrefix(file, ":") || strings.HasPrefix(file, "file:") || strings.Contains(file, "?") || file == "" {
-			report.Errorf(source.DSN.Place, "after sqlite: comes a file's path and nothing else, as in sqlite:inventory.db")
-		}
-		d.File = config.Path(dir, file)
-	} else if source.DSN.Secret == "" {
-		// The parser's error would repeat the DSN, which may have a password.
-		if _, err := pgx.ParseConfig(source.DSN.Text); err != nil || source.DSN.Text == "" {
-			report.Errorf(source.DSN.Place, "write dsn as in sqlite:inventory.db, postgres://user@host/database or {secret: NAME}")
-		} else if secret.PasswordIn(source.DSN.Text) != "" {
-			report.Errorf(source.DSN.Place, "this dsn has a password; make all of it a secret, and write dsn: {secret: NAME}")
+	if source.DSN.Secret == "" {
+		file, err := dsn.File(source.DSN.Text)
+		if err = cmp.Or(err, dsn.CheckPublic(source.DSN.Text)); err != nil {
+			report.Errorf(source.DSN.Place, "%v", err)
+		} else if file != "" {
+			d.File = config.Path(dir, file)
 		}
 	}
 	var rules []grant.Rule
