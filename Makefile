@@ -7,7 +7,7 @@ WORKSPACE ?= workspace
 LISTEN ?= 127.0.0.1:7420
 FUZZTIME ?= 30s
 
-.PHONY: run build test race lint cross bench soak clean
+.PHONY: run build generate test race lint cross bench soak clean
 
 define WELCOME
 
@@ -42,6 +42,10 @@ run: build
 
 build:
 	CGO_ENABLED=0 go build -o bin/toolgate ./cmd/toolgate
+
+# Writes the Go code for host/extension/extension.proto.
+generate:
+	go generate ./host/internal/wire
 
 test:
 	go test ./...
