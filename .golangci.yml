@@ -56,6 +56,7 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/node
             - github.com/toolgate/toolgate/host/internal/workspace
@@ -91,6 +92,8 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/extension$
+            - github.com/toolgate/toolgate/host/internal/extend
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/workspace
             - github.com/toolgate/toolgate/host/internal/effect
@@ -112,6 +115,7 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/extend
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
             - github.com/toolgate/toolgate/host/internal/secret
@@ -127,6 +131,7 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
             - github.com/toolgate/toolgate/host/internal/keys
@@ -136,6 +141,30 @@ linters:
             - github.com/toolgate/toolgate/host/internal/registry
             - github.com/toolgate/toolgate/host/internal/config
             - github.com/toolgate/toolgate/host/internal/sandbox
+        extend:
+          list-mode: lax
+          files:
+            - "**/host/internal/extend/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/extension
+            - github.com/toolgate/toolgate/host/internal/secret
+            - github.com/toolgate/toolgate/host/internal/config
+            - github.com/toolgate/toolgate/host/internal/dsn
+            - github.com/toolgate/toolgate/host/internal/child
+            - github.com/toolgate/toolgate/host/internal/wire
+        shipped-extensions:
+          list-mode: lax
+          files:
+            - "**/host/extension/*/*.go"
+            - "**/host/extension/internal/*/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/extension$
+            - github.com/toolgate/toolgate/host/extension/internal
+            - github.com/toolgate/toolgate/host/internal/dsn
         state:
           list-mode: lax
           files:
@@ -148,11 +177,31 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/extension$
+            - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/identity
             - github.com/toolgate/toolgate/host/internal/keys
             - github.com/toolgate/toolgate/host/internal/ledger
             - github.com/toolgate/toolgate/host/internal/config
+            - github.com/toolgate/toolgate/host/internal/store
+        extension:
+          list-mode: lax
+          files:
+            - "**/host/extension/*.go"
+            - "**/host/internal/wire/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/internal/child
+            - github.com/toolgate/toolgate/host/internal/wire
+        dsn:
+          list-mode: lax
+          files:
+            - "**/host/internal/dsn/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
             - github.com/toolgate/toolgate/host/internal/store
         policy:
           list-mode: lax

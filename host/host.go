@@ -13,9 +13,9 @@ import (
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
-	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
 // A Host governs and runs the tools of one workspace. It is safe for concurrent use.
@@ -33,19 +33,31 @@ type Option func(*node.Options)
 // Facts looks entities up in the embedding program's own data. It returns
 // those of uids that it knows, and the workspace's files answer for the rest.
 // An error defers the call.
-type Facts func(ctx context.Context, uids []cedar.EntityUID) ([]cedar.Entity, error)
+type Facts = extension.Facts
 
 // WithFacts asks facts on every call, before the workspace's files. Declare the
 // types that it returns in a .cedarschema: an entity that does not fit is an error.
-func WithFacts(facts Facts) Option { return func(o *node.Options) { o.Facts = facts } }
+// The files never answer for a type in owned, so an entity that was deleted is missing.
+func WithFacts(facts Facts, owned ...cedar.EntityType) Option {
+	return func(o *node.Options) { o.Facts, o.FactTypes = facts, owned }
+}
 
 // Secrets returns a secret's value by its name in toolgate.yaml.
-type Secrets func(ctx context.Context, name string) (string, error)
+type Secrets = extension.Secrets
 
 // WithSecrets supplies the secrets that have no source, in place of the encrypted
 // store. Each is asked for once by Open, and then whenever a request needs it.
-func WithSecrets(secrets Secrets) Option {
-	return func(o *node.Options) { o.Secrets = secret.Provider(secrets) }
+func WithSecrets(secrets Secrets) Option { return func(o *node.Options) { o.Secrets = secrets } }
+
+// WithSink delivers the ledger to sink in the background, in order and at least
+// once. How far it has got is kept in the store, under name.
+func WithSink(name string, sink extension.Sink) Option {
+	return func(o *node.Options) {
+		if o.Sinks == nil {
+			o.Sinks = map[string]extension.Sink{}
+		}
+		o.Sinks[name] = sink
+	}
 }
 
 // WithLogger sends the operator's log somewhere else than slog.Default.

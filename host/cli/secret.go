@@ -38,7 +38,7 @@ func (a *app) secretSet(ctx context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
-		if source := config.ReadSettings(a.dir, &config.Report{}).Secrets[name]; source.Env+source.File != "" || source.OAuth != nil {
+		if source := config.ReadSettings(a.dir, &config.Report{}).Secrets[name]; source.Sources() > 0 {
 			tell("warning: %v gives %s another source, so this value is not used until that is removed", source.Place, name)
 		}
 		if len(bytes.TrimSpace(value)) < secret.Short {

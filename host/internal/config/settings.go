@@ -24,6 +24,11 @@ type Settings struct {
 	Plugins   map[string]Plugin `yaml:"plugins"`
 	Tools     map[string]Tool   `yaml:"tools"`
 
+	Extensions map[string]Extension `yaml:"extensions"`
+	// Facts and Sinks name extensions.
+	Facts []string `yaml:"facts"`
+	Sinks []string `yaml:"sinks"`
+
 	// localURL marks a PublicURL that follows the port.
 	localURL bool
 }
@@ -58,6 +63,20 @@ type Secret struct {
 	Env   string `yaml:"env"`
 	File  string `yaml:"file"`
 	OAuth *OAuth `yaml:"oauth"`
+	// Extension is asked for Key, or else for the secret's name, and its answer is kept for Cache.
+	Extension string   `yaml:"extension"`
+	Key       string   `yaml:"key"`
+	Cache     Duration `yaml:"cache"`
+}
+
+// Sources counts the sources that are given.
+func (s Secret) Sources() (count int) {
+	for _, given := range []bool{s.Env != "", s.File != "", s.OAuth != nil, s.Extension != ""} {
+		if given {
+			count++
+		}
+	}
+	return count
 }
 
 // OAuth makes a secret an access token, got by the client credentials grant.

@@ -87,12 +87,17 @@ var inserts = func() (statements [rowsPerInsert + 1]string) {
 	return statements
 }()
 
+func lastSeq(r store.Reader) (seq int64, err error) {
+	_, err = store.One(r, []any{&seq}, "SELECT COALESCE(MAX(seq), 0) FROM ledger")
+	return seq, err
+}
+
 func (j *Journal) append(tx *store.Tx) error {
 	if j.err != nil {
 		return j.err
 	}
-	var seq int64
-	if _, err := store.One(tx, []any{&seq}, "SELECT COALESCE(MAX(seq), 0) FROM ledger"); err != nil {
+	seq, err := lastSeq(tx)
+	if err != nil {
 		return err
 	}
 	for records := range slices.Chunk(j.records, rowsPerInsert) {

@@ -14,11 +14,14 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/effect/query"
 	"github.com/toolgate/toolgate/host/internal/effect/state"
+	"github.com/toolgate/toolgate/host/internal/extend"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -30,10 +33,13 @@ const sweepEvery = 5 * time.Second
 
 // Options are what a host's surroundings can supply. Each may be nil.
 type Options struct {
-	Facts   func(context.Context, []types.EntityUID) ([]types.Entity, error)
-	Secrets secret.Provider
-	Log     *slog.Logger
-	Now     func() time.Time
+	Facts extension.Facts
+	// FactTypes are the types that only Facts answers for.
+	FactTypes []types.EntityType
+	Secrets   extension.Secrets
+	Sinks     map[string]extension.Sink
+	Log       *slog.Logger
+	Now       func() time.Time
 	// Store stands in for the workspace's SQLite, with a clock of its own. The node closes it.
 	Store *store.Store
 	// Command writes the command line for a verb in this workspace.
@@ -54,7 +60,9 @@ type Node struct {
 	Command func(words string) string
 
 	unavailable []error
-	facts       func(context.Context, []types.EntityUID) ([]types.Entity, error)
+	extensions  map[string]*extend.Supervisor
+	resolvers   resolvers
+	feeds       map[string]*ledger.Feed
 	lifetime    context.Context
 	stop        context.CancelFunc
 	background  sync.WaitGroup
@@ -65,7 +73,7 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	if dir, err = workspace.Find(dir); err != nil {
 		return nil, err
 	}
-	n := &Node{facts: o.Facts, Command: o.Command}
+	n := &Node{Command: o.Command}
 	if n.Command == nil {
 		n.Command = func(words string) string { return "toolgate " + words }
 	}
@@ -77,10 +85,11 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	}
 	n.openServices(dir, o)
 	n.unavailable = n.Secrets.Learn(ctx, n.Workspace.Secrets())
-	if err := errors.Join(n.Workspace.CheckConfig(n.Secrets), n.openCapabilities()); err != nil {
-		return nil, errors.Join(err, n.Store.Close())
+	if err = errors.Join(n.Workspace.CheckConfig(n.Secrets), n.openResolvers(o), n.openFeeds(o.Sinks), n.openCapabilities()); err == nil {
+		err = n.openSandbox(dir)
 	}
-	if err := n.openSandbox(dir); err != nil {
+	if err != nil {
+		n.closeExtensions()
 		return nil, errors.Join(err, n.Store.Close())
 	}
 	for _, warning := range n.Workspace.Warnings {
@@ -88,12 +97,16 @@ func Open(ctx context.Context, dir string, o Options) (_ *Node, err error) {
 	}
 	n.lifetime, n.stop = context.WithCancel(context.WithoutCancel(ctx))
 	n.background.Go(n.sweep)
+	for _, feed := range n.feeds {
+		n.background.Go(func() { feed.Run(n.lifetime) })
+	}
 	return n, nil
 }
 
 func (n *Node) openServices(dir string, o Options) {
 	n.Log, n.Digest = cmp.Or(o.Log, slog.Default()), n.Keys.Digest
 	n.Secrets = secret.New(secret.Sources{Dir: dir, Declared: n.Workspace.Settings.Secrets, Provider: o.Secrets, Stored: n.Stored, Now: n.Store.Now})
+	n.openExtensions()
 	n.Egress = egress.NewClient(egress.SystemNetwork, n.Workspace.Exit, n.Secrets, n.Inbox)
 	n.Secrets.Transport = n.Egress
 	n.Guard, n.Pools, n.Kept = n.Workspace.Guard, &query.Pools{Secrets: n.Secrets}, state.Store{Store: n.Store, Keys: n.Keys}
@@ -146,17 +159,6 @@ func (n *Node) Warm() {
 	})
 }
 
-// Facts returns facts that cover roots and all that they refer to.
-func (n *Node) Facts(ctx context.Context, roots func() []types.EntityUID) (types.EntityGetter, error) {
-	if n.facts == nil {
-		return n.Workspace.Policy.Facts, nil
-	}
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return n.Workspace.Policy.Gather(roots(), func(uids []types.EntityUID) ([]types.Entity, error) { return n.facts(ctx, uids) })
-}
-
 // sweep starts at once, so that short-lived processes do their share.
 func (n *Node) sweep() {
 	for {
@@ -168,8 +170,11 @@ func (n *Node) sweep() {
 			return
 		case <-time.After(sweepEvery):
 		}
-		// A secret that was set or rotated meanwhile must be recognised too. A provider is asked only when one is needed.
-		n.Secrets.Learn(n.lifetime, slices.DeleteFunc(n.Workspace.Secrets(), func(name string) bool { return n.Secrets.Declared[name].File == "" }))
+		// A secret that was set or rotated meanwhile must be recognised too. The embedding program is asked only when one is needed.
+		n.Secrets.Learn(n.lifetime, slices.DeleteFunc(n.Workspace.Secrets(), func(name string) bool {
+			source := n.Secrets.Declared[name]
+			return source.File+source.Extension == ""
+		}))
 	}
 }
 
@@ -177,6 +182,7 @@ func (n *Node) sweep() {
 func (n *Node) Close() error {
 	n.stop()
 	n.background.Wait()
+	n.closeExtensions()
 	n.Egress.Close()
 	return errors.Join(n.Sandbox.Close(), n.Pools.Close(), n.Store.Close())
 }

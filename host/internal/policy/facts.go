@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/cedar-policy/cedar-go/types"
@@ -168,6 +169,17 @@ func (s *Set) Roots(caller api.Caller, tool string, resources []types.EntityUID)
 	return roots
 }
 
+// Cede leaves a type to a resolver, before the Set is used. It drops the files' facts
+// of that type, so that none can stand in for one that was deleted, and counts them.
+func (s *Set) Cede(entityType string) (dropped int, _ error) {
+	if _, ok := s.declared.Entities[types.EntityType(entityType)]; !ok {
+		return 0, fmt.Errorf(`a resolver's facts are checked against their type, and no .cedarschema in policies declares %s; add one, as in: entity %[1]s { class: String };`, entityType)
+	}
+	before := len(s.Facts)
+	maps.DeleteFunc(s.Facts, func(uid types.EntityUID, _ types.Entity) bool { return string(uid.Type) == entityType })
+	return before - len(s.Facts), nil
+}
+
 const maxGathered = 10_000
 
 // Gather returns the facts reachable from roots. It asks lookup first, a level
@@ -195,6 +207,9 @@ func (s *Set) Gather(roots []types.EntityUID, lookup func([]types.EntityUID) ([]
 			// An attribute of another type would compare unequal, and so slip past a forbid.
 			if err := s.validator.Entity(entity); err != nil || !slices.Contains(wanted, entity.UID) {
 				return nil, fmt.Errorf("%v is refused: %w", entity.UID, cmp.Or(err, errors.New("it was not asked for")))
+			}
+			if _, twice := gathered[entity.UID]; twice {
+				return nil, fmt.Errorf("%v is refused: it was given twice", entity.UID)
 			}
 			gathered[entity.UID] = entity
 		}

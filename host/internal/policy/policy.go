@@ -46,8 +46,9 @@ type Set struct {
 	// Facts are the entities in the workspace's files.
 	Facts types.EntityMap
 
-	schema    *resolved.Schema
-	validator *validate.Validator
+	// declared is the part of schema that .cedarschema files give.
+	schema, declared *resolved.Schema
+	validator        *validate.Validator
 	// actions holds the tools and their groups. Cedar finds an action's groups
 	// among the entities, not in the schema.
 	actions types.EntityMap
@@ -66,7 +67,7 @@ func Load(source Source, report *config.Report) *Set {
 	if report.Err() != nil {
 		return s
 	}
-	s.schema = generateSchema(source, s.actions, rules, declared, facts, report)
+	s.schema, s.declared = generateSchema(source, s.actions, rules, declared, facts, report), declared
 	s.validator = validate.New(s.schema, validate.WithStrict())
 	s.Facts = s.adopt(facts, declared, report)
 	s.tools = index(rules, source.Tools, s.actions)

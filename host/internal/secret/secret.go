@@ -3,6 +3,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
@@ -23,10 +25,11 @@ const (
 	maxBytes = 64 << 10
 	// keptPerName keeps a secret that rotates often from making every scrub slower, for ever.
 	keptPerName = 8
+	// defaultCache is how long an extension's answer is kept.
+	defaultCache = 5 * time.Minute
+	// learnTimeout keeps a command that may not need an extension from waiting long for one.
+	learnTimeout = 2 * time.Second
 )
-
-// A Provider supplies the secrets that have no source in the settings.
-type Provider func(ctx context.Context, name string) (string, error)
 
 // An UnavailableError is a secret that could not be read.
 type UnavailableError struct {
@@ -42,9 +45,10 @@ type Sources struct {
 	Dir      string
 	Declared map[string]config.Secret
 	// Provider, if there is one, takes the place of Stored.
-	Provider Provider
-	Stored   *Stored
-	// Transport and Now are for access tokens.
+	Provider   extension.Secrets
+	Stored     *Stored
+	Extensions map[string]extension.Secrets
+	// Transport is for access tokens.
 	Transport http.RoundTripper
 	Now       func() time.Time
 }
@@ -53,7 +57,7 @@ type Sources struct {
 // up, and remembers the values that it has seen, to scrub them.
 type Secrets struct {
 	Sources
-	tokens map[string]*token
+	leases map[string]*lease
 
 	mu    sync.Mutex
 	known atomic.Pointer[[]*pattern]
@@ -61,10 +65,15 @@ type Secrets struct {
 
 // New returns the secrets of a workspace.
 func New(sources Sources) *Secrets {
-	s := &Secrets{Sources: sources, tokens: map[string]*token{}}
+	s := &Secrets{Sources: sources, leases: map[string]*lease{}}
 	for name, source := range sources.Declared {
 		if source.OAuth != nil {
-			s.tokens[name] = &token{source: source.OAuth, issued: map[string]time.Time{}}
+			s.addLease(name, func(ctx context.Context) (fetched, error) { return s.accessToken(ctx, source.OAuth) })
+		} else if source.Extension != "" {
+			s.addLease(name, func(ctx context.Context) (fetched, error) {
+				value, err := s.Extensions[source.Extension](ctx, cmp.Or(source.Key, name))
+				return fetched{value: value, term: cmp.Or(time.Duration(source.Cache), defaultCache)}, err
+			})
 		}
 	}
 	s.known.Store(&[]*pattern{})
@@ -108,8 +117,8 @@ func (s *Secrets) read(ctx context.Context, name string) (string, error) {
 	case source.File != "":
 		content, err := config.ReadText(s.Dir, source.File, maxBytes)
 		return string(content), err
-	case source.OAuth != nil:
-		return s.accessToken(ctx, s.tokens[name])
+	case s.leases[name] != nil:
+		return s.leased(ctx, s.leases[name])
 	case s.Provider != nil:
 		return s.Provider(ctx, name)
 	}
@@ -125,15 +134,19 @@ func (s *Secrets) Learn(ctx context.Context, names []string) (unavailable []erro
 			s.remember(entry.Name, value)
 		}
 	}
-	for _, name := range names {
-		if s.tokens[name] != nil {
-			continue
-		}
-		if _, err := s.Get(ctx, name); err != nil {
-			unavailable = append(unavailable, err)
+	unavailable = make([]error, len(names))
+	brief, cancel := context.WithTimeout(ctx, learnTimeout)
+	defer cancel()
+	var asked sync.WaitGroup
+	for i, name := range names {
+		if source := s.Declared[name]; source.Extension != "" {
+			asked.Go(func() { _, unavailable[i] = s.Get(brief, name) })
+		} else if source.OAuth == nil {
+			_, unavailable[i] = s.Get(ctx, name)
 		}
 	}
-	return unavailable
+	asked.Wait()
+	return slices.DeleteFunc(unavailable, func(err error) bool { return err == nil })
 }
 
 func (s *Secrets) remember(name, value string) {
@@ -147,7 +160,7 @@ func (s *Secrets) remember(name, value string) {
 		if p.name == name {
 			kept++
 		}
-		if p.value != value && (p.name != name || kept <= keptPerName || s.tokens[name].mayBeValid(p.value)) {
+		if p.value != value && (p.name != name || kept <= keptPerName || s.leases[name].mayBeValid(p.value)) {
 			known = append(known, p)
 		}
 	}

@@ -36,6 +36,9 @@ func (w *Workspace) guardMounts(dir string, policyFiles []string, report *config
 			g.Protect("the file of secret "+name, source.File)
 		}
 	}
+	for name, p := range w.Extensions {
+		g.Protect("a file of extension "+name, p.Files...)
+	}
 	for _, p := range w.Plugins {
 		g.Protect("plugin "+p.Name, p.file, path.Join(path.Dir(p.file), config.ManifestFile), path.Dir(p.file))
 		for name, database := range p.Databases {

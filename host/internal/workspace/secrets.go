@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
@@ -35,6 +36,11 @@ func (w *Workspace) secretUses() map[string]config.Place {
 			uses[database.DSN.Secret] = database.DSN.Place
 		}
 	}
+	for _, extension := range w.Settings.Extensions {
+		for _, use := range extension.Config.Secrets() {
+			uses[use.Secret] = use.Place
+		}
+	}
 	delete(uses, "")
 	return uses
 }
@@ -61,8 +67,13 @@ func (w *Workspace) checkSecrets(report *config.Report) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		source := declared[name]
-		if source.Env != "" && source.File != "" || source.OAuth != nil && source.Env+source.File != "" {
-			report.Errorf(source.Place, "secret %s has two sources; keep one of env, file and oauth", name)
+		if source.Sources() > 1 {
+			report.Errorf(source.Place, "secret %s has two sources; keep one of env, file, oauth and extension", name)
+		}
+		if source.Extension != "" {
+			if circle := w.circle([]string{name}, map[string]bool{}); circle != nil {
+				report.Errorf(source.Place, "secret %s is needed in order to fetch itself (%s); give one of these another source", name, strings.Join(circle, " needs "))
+			}
 		}
 		if source.OAuth == nil {
 			continue
@@ -77,13 +88,44 @@ func (w *Workspace) checkSecrets(report *config.Report) {
 	}
 }
 
-// CheckConfig refuses a plugin's config that holds a secret's value, which the plugin would read.
+// circle extends a chain of secrets, each needed to fetch the one before it, until it comes back to the first.
+func (w *Workspace) circle(chain []string, seen map[string]bool) []string {
+	source := w.Settings.Secrets[chain[len(chain)-1]]
+	var needs []string
+	if source.OAuth != nil {
+		needs = []string{source.OAuth.ClientSecret, w.Settings.Egress.ProxySecret}
+	}
+	for _, use := range w.Settings.Extensions[source.Extension].Config.Secrets() {
+		needs = append(needs, use.Secret)
+	}
+	for _, name := range needs {
+		if name == chain[0] {
+			return append(chain, name)
+		}
+		if !seen[name] {
+			seen[name] = true
+			if circle := w.circle(append(chain, name), seen); circle != nil {
+				return circle
+			}
+		}
+	}
+	return nil
+}
+
+// CheckConfig refuses a secret's value in a plugin's config, which the plugin would read, or in an extension's environment.
 func (w *Workspace) CheckConfig(secrets *secret.Secrets) error {
 	report := &config.Report{}
 	for _, plugin := range w.Settings.Plugins {
 		for _, value := range plugin.Config {
 			if secrets.In([]byte(value.Text)) {
 				report.Errorf(value.Place, "this holds one of the host's secrets, and the plugin can read it; write {secret: NAME} for a placeholder")
+			}
+		}
+	}
+	for _, extension := range w.Settings.Extensions {
+		for variable, value := range extension.Env {
+			if secrets.In([]byte(value)) {
+				report.Errorf(extension.Place.At("env", variable), "this holds one of the host's secrets; put {secret: NAME} in the extension's config instead")
 			}
 		}
 	}

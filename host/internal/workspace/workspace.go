@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/effect/files"
+	"github.com/toolgate/toolgate/host/internal/extend"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
@@ -35,11 +36,12 @@ const (
 
 // A Workspace is everything that decides and runs a call.
 type Workspace struct {
-	Settings *config.Settings
-	Plugins  []*Plugin
-	Tools    map[string]*Tool
-	Policy   *policy.Set
-	Exit     egress.Exit
+	Settings   *config.Settings
+	Plugins    []*Plugin
+	Tools      map[string]*Tool
+	Policy     *policy.Set
+	Exit       egress.Exit
+	Extensions map[string]*extend.Program
 	// Guard is nil if nothing is mounted.
 	Guard *files.Guard
 	// Warnings are faults that are safe to run with.
@@ -76,6 +78,7 @@ func Load(dir string) (*Workspace, error) {
 		w.addPlugin(dir, manifest, tools, report)
 	}
 	w.Exit = egress.NewExit(dir, w.Settings.Egress, report)
+	w.addExtensions(dir, report)
 	w.checkSettings(report)
 	w.guardMounts(dir, policyFiles, report)
 	if err := report.Err(); err != nil {
@@ -90,6 +93,7 @@ func Load(dir string) (*Workspace, error) {
 		}
 	}
 	if w.Policy = policy.Load(source, report); report.Err() == nil {
+		w.cedeFacts(report)
 		for _, plugin := range w.Plugins {
 			w.checkTemplates(plugin, report)
 		}

@@ -1,0 +1,109 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/toolgate/toolgate/host/extension"
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+const (
+	// pollEvery finds the records of other processes too, and keeps batches large under load.
+	pollEvery = 250 * time.Millisecond
+	maxPause  = 30 * time.Second
+	// lastFlush is how long a host that is closing waits for a sink.
+	lastFlush = 2 * time.Second
+	// leaseMargin covers the store's part of a delivery.
+	leaseMargin = 5 * time.Second
+)
+
+// A Feed delivers the ledger to one sink, in order and at least once. It reads
+// what is committed, so no call ever waits for it.
+type Feed struct {
+	cursor  cursor
+	sink    extension.Sink
+	timeout time.Duration
+	log     *slog.Logger
+
+	mu   sync.Mutex
+	down bool
+}
+
+// NewFeed returns a feed that goes on where the last one of this name stopped.
+func NewFeed(s *store.Store, name string, sink extension.Sink, timeout time.Duration, log *slog.Logger) *Feed {
+	return &Feed{cursor: cursor{s, name}, sink: sink, timeout: timeout, log: log}
+}
+
+// Behind counts the records that the sink does not have yet.
+func (f *Feed) Behind() (int64, error) {
+	records, _, err := f.cursor.behind()
+	return records, err
+}
+
+// Run delivers until lifetime ends, and then what is left, for a short while.
+func (f *Feed) Run(lifetime context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(lifetime))
+	defer cancel()
+	context.AfterFunc(lifetime, func() { time.AfterFunc(lastFlush, cancel) })
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = pollEvery, maxPause
+	for lifetime.Err() == nil {
+		select {
+		case <-lifetime.Done():
+		case <-time.After(pollEvery):
+			_, _ = backoff.Retry(lifetime, func() (any, error) { return nil, f.catchUp(ctx) }, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+		}
+	}
+	_ = f.catchUp(ctx)
+}
+
+func (f *Feed) catchUp(ctx context.Context) (err error) {
+	for more := true; more && err == nil && ctx.Err() == nil; {
+		more, err = f.Step(ctx)
+	}
+	return err
+}
+
+// Step delivers the next batch, unless another process is at it, and reports whether that was a full one.
+func (f *Feed) Step(ctx context.Context) (full bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	behind, leased, err := f.cursor.behind()
+	if err == nil && leased {
+		return false, nil
+	}
+	if err == nil && behind > 0 {
+		full, err = f.deliver(ctx)
+	}
+	if err != nil && !f.down {
+		f.log.Warn("a sink is not taking records; they wait in the ledger", "sink", f.cursor.name, "error", err)
+	} else if err == nil && f.down {
+		f.log.Info("a sink is taking records again", "sink", f.cursor.name)
+	}
+	f.down = err != nil
+	return full, err
+}
+
+func (f *Feed) deliver(ctx context.Context) (bool, error) {
+	holder := NewID()
+	delivered, got, err := f.cursor.lease(holder, f.timeout+leaseMargin)
+	if !got {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
+	defer cancel()
+	records, full, err := f.cursor.batch(delivered)
+	if err == nil && len(records) > 0 {
+		last := records[len(records)-1].Seq
+		if err = f.sink(ctx, records); err == nil {
+			delivered = last
+		}
+	}
+	return full, errors.Join(err, f.cursor.release(holder, delivered))
+}
