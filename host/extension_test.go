@@ -147,6 +147,16 @@ func TestAWrongChecksumNeverRuns(t *testing.T) {
 	}
 }
 
+func TestAProgramThatIsNoExtensionSaysWhy(t *testing.T) {
+	r := resolverRig(t, "")
+	const broken = "#!/bin/sh\necho no library >&2; exit 7\n"
+	r.restart(files{"ext/puppet": broken, "toolgate.yaml": strings.Replace(testkit.ReadFile(t, r.path("toolgate.yaml")),
+		digestOf(testkit.ReadFile(t, r.path("ext/puppet"))), digestOf(broken), 1)})
+	r.want(r.notify(colleague), api.PolicyDeferred)
+	r.awaitLog("no library")
+	r.awaitLog("exit status 7")
+}
+
 func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	r := puppetRig(t, "{extension: puppet}", "", "")
 	r.stop()

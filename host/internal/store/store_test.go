@@ -130,7 +130,7 @@ func TestAnOlderDatabaseOpensWhole(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Must(t, old.Write(func(tx *store.Tx) error {
 		return errors.Join(tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')"),
-			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
+			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DROP TABLE sinks"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
 	}))
 	testkit.Must(t, old.Close())
 
@@ -138,7 +138,7 @@ func TestAnOlderDatabaseOpensWhole(t *testing.T) {
 	testkit.Must(t, err)
 	defer s.Close()
 	var record string
-	if _, err := store.One(s, []any{&record}, "SELECT record FROM ledger WHERE NOT EXISTS (SELECT 1 FROM state, secrets)"); err != nil || record != "kept" {
+	if _, err := store.One(s, []any{&record}, "SELECT record FROM ledger WHERE NOT EXISTS (SELECT 1 FROM state, secrets, sinks)"); err != nil || record != "kept" {
 		t.Errorf("got %q, %v", record, err)
 	}
 }
