@@ -94,6 +94,7 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/internal/extend
+            - github.com/toolgate/toolgate/host/internal/worker
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/workspace
             - github.com/toolgate/toolgate/host/internal/effect
@@ -227,11 +228,21 @@ linters:
           files:
             - "**/host/internal/config/*.go"
             - "**/host/internal/store/*.go"
+            - "**/host/internal/child/*.go"
             - "**/host/api/*.go"
             - "!$test"
           deny: *upward
           allow:
             - github.com/toolgate/toolgate/host/api
+        worker:
+          list-mode: lax
+          files:
+            - "**/host/internal/worker/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/internal/sandbox
+            - github.com/toolgate/toolgate/host/internal/child
         sandbox:
           list-mode: lax
           files:
@@ -241,6 +252,7 @@ linters:
           deny: *upward
           allow:
             - github.com/toolgate/toolgate/host/internal/sandbox
+            - github.com/toolgate/toolgate/host/internal/child
   exclusions:
     presets: [std-error-handling]
     rules:

@@ -61,6 +61,7 @@ lint: $(GOLANGCI)
 	go vet ./...
 	$(WASM) go vet -tags toolgate_reseed $(GUESTS)
 	$(GOLANGCI) run ./...
+	cd host/internal/wire/generate && go vet . && '$(CURDIR)/$(GOLANGCI)' run .
 	$(WASM) $(GOLANGCI) run --build-tags toolgate_reseed $(GUESTS)
 	GOOS=darwin $(GOLANGCI) run ./host/internal/sandbox ./host/internal/worker ./host/internal/child
 

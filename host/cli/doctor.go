@@ -78,6 +78,16 @@ func examineWorkspace(ctx context.Context, n *node.Node) []finding {
 	for _, err := range n.Secrets.Learn(ctx, w.Secrets()) {
 		findings = append(findings, finding{warning, "secrets", err.Error()})
 	}
+	for _, e := range n.CheckExtensions(ctx) {
+		f := finding{sound, "extension " + e.Name, "it answers"}
+		if e.Err != nil {
+			f.State, f.Text = broken, e.Err.Error()
+		}
+		if e.Behind > 0 {
+			f.Text += fmt.Sprintf("; %d records wait for it", e.Behind)
+		}
+		findings = append(findings, f)
+	}
 	for _, plugin := range w.Plugins {
 		f := finding{sound, "plugin " + plugin.Name, "it starts in the host's process"}
 		if runnable, err := n.Prepare(ctx, plugin); err != nil {

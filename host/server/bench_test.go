@@ -17,30 +17,65 @@ import (
 	"github.com/toolgate/toolgate/host/server"
 )
 
-// BenchmarkCall times one caller through the Go API, and through the official client on a stream.
-func BenchmarkCall(b *testing.B) {
-	service := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-	defer service.Close()
+// openForBench returns a host whose settings have an isolation, and some more at their end.
+func openForBench(b *testing.B, isolation, more string) *host.Host {
+	service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	b.Cleanup(service.Close)
 	h, err := host.Open(b.Context(), testkit.Starter(b, testkit.Files{
-		"policies/probe.cedar": `permit (principal, action in Action::"plugin:probe", resource);`,
-		"token":                "a-secret-token",
-		"data/small":           strings.Repeat("x", 100),
-		"data/large":           strings.Repeat("x", 1<<20),
-		"empty.db":             "",
+		"policies/probe.cedar":   `permit (principal, action in Action::"plugin:probe", resource);`,
+		"token":                  "a-secret-token",
+		"data/small":             strings.Repeat("x", 100),
+		"data/large":             strings.Repeat("x", 1<<20),
+		"empty.db":               "",
+		"policies/a.cedarschema": "entity Tool;",
 		"toolgate.yaml": fmt.Sprintf(`
 secrets: {token: {file: token}}
 tools: {notification_send: {resource: {type: Domain, id: "{recipient}", as: email_domain}}}
 plugins:
-  notify: {config: {url: %q}, http: [{url: %[1]q, methods: POST, secret: token, fields: {to: "{recipient}", subject: any, text: any}}]}
+  notify: {isolation: %[2]s, config: {url: %[1]q}, http: [{url: %[1]q, methods: POST, secret: token, fields: {to: "{recipient}", subject: any, text: any}}]}
   probe:
+    isolation: %[2]s
     files: [{path: data, mount: /data, write: true, tools: [fetch, send]}]
     state: {tools: [fetch, send]}
     sql: {db: {dsn: "sqlite:empty.db", tools: fetch, statements: {
-      rows: "with recursive n(i) as (select 1 union all select i + 1 from n where i < ?) select i, 'item ' || i as name from n"}}}`, service.URL),
+      rows: "with recursive n(i) as (select 1 union all select i + 1 from n where i < ?) select i, 'item ' || i as name from n"}}}
+`+more, service.URL, isolation),
 	}))
 	testkit.Must(b, err)
-	defer h.Close()
+	b.Cleanup(func() { _ = h.Close() })
+	return h
+}
 
+func timeDirect(b *testing.B, name string, h *host.Host, tool, input string) {
+	call := func(b *testing.B) {
+		if result := h.Call(b.Context(), staff, api.Proposal{Tool: tool, Input: []byte(input)}); result.Status != api.Success {
+			b.Fatal(result)
+		}
+	}
+	call(b)
+	b.Run(name, func(b *testing.B) {
+		for b.Loop() {
+			call(b)
+		}
+	})
+}
+
+// BenchmarkExtensions times a small call that has a fact from SQL, and one whose records go to a collector.
+func BenchmarkExtensions(b *testing.B) {
+	for name, settings := range map[string]string{
+		"none":  "",
+		"facts": `extensions: {e: {use: sql, config: {dsn: "sqlite:empty.db", types: {Tool: {query: "select $1 as id"}}}}}` + "\nfacts: [e]",
+		"sink":  "extensions: {e: {use: http, config: {url: %[1]q}}}\nsinks: [e]",
+	} {
+		h := openForBench(b, "wasm", settings)
+		timeDirect(b, name, h, "echo", `{"text":"x"}`)
+		testkit.Must(b, h.Close())
+	}
+}
+
+// BenchmarkCall times one caller through the Go API, with and without a worker, and through the official client on a stream.
+func BenchmarkCall(b *testing.B) {
+	h, isolated := openForBench(b, "wasm", ""), openForBench(b, "process", "")
 	toServer, fromClient := io.Pipe()
 	toClient, fromServer := io.Pipe()
 	go func() { _ = server.Stdio(b.Context(), h, nil, staff, toServer, fromServer) }()
@@ -63,17 +98,8 @@ plugins:
 		{"state-set", "send", `{"steps":[{"do":"set","a":"key","b":"x","n":100}]}`},
 		{"state-get", "fetch", `{"steps":[{"do":"get","a":"key"}]}`},
 	} {
-		direct := func(b *testing.B) {
-			if result := h.Call(b.Context(), staff, api.Proposal{Tool: c.tool, Input: []byte(c.input)}); result.Status != api.Success {
-				b.Fatal(result)
-			}
-		}
-		direct(b)
-		b.Run("api/"+c.name, func(b *testing.B) {
-			for b.Loop() {
-				direct(b)
-			}
-		})
+		timeDirect(b, "api/"+c.name, h, c.tool, c.input)
+		timeDirect(b, "worker/"+c.name, isolated, c.tool, c.input)
 		b.Run("stdio/"+c.name, func(b *testing.B) {
 			for b.Loop() {
 				if result, err := session.CallTool(b.Context(), &mcp.CallToolParams{Name: c.tool, Arguments: json.RawMessage(c.input)}); err != nil || result.IsError {
