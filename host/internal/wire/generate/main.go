@@ -43,7 +43,7 @@ func main() {
 }
 
 func run(tool string, request []byte) error {
-	command := exec.Command("go", "tool", tool)
+	command := exec.CommandContext(context.Background(), "go", "tool", tool) //nolint:gosec // It is one of two names above.
 	command.Stdin, command.Stderr = bytes.NewReader(request), os.Stderr
 	output, err := command.Output()
 	var response pluginpb.CodeGeneratorResponse
