@@ -89,6 +89,8 @@ func (p puppet) facts(ctx context.Context, uids []cedar.EntityUID) (found []ceda
 		switch found = append(found, domain); uid.ID {
 		case "twice.example":
 			found = append(found, domain)
+		case "panic.example":
+			panic("out of range")
 		case "user.example":
 			found[0] = cedar.Entity{UID: cedar.NewEntityUID("User", "u-1042")}
 		}

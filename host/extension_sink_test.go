@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/testkit"
@@ -113,6 +115,22 @@ func TestASinkCatchesUpAfterAnOutageAndARestart(t *testing.T) {
 	r.wantCollected(c)
 	if largest := c.largest.Load(); largest > 520<<10 {
 		t.Errorf("one batch had %d bytes", largest)
+	}
+}
+
+func TestACallerCannotMakeARecordTooLargeForASink(t *testing.T) {
+	r := newRig(t, files{
+		"plugins/lister/plugin.yaml": `{name: lister, tools: [{name: list, export: relay, input: {type: object, properties: {ids: {type: array, items: {type: string}}}}}]}`,
+		"toolgate.yaml":              strings.Replace(settings, "tools:\n", "tools:\n  list: {resource: {type: Thing, id: \"{ids}\"}}\n", 1),
+	})
+	ids := make([]string, 250)
+	for i := range ids {
+		ids[i] = fmt.Sprint(i, strings.Repeat(`"`, 2000))
+	}
+	input, _ := json.Marshal(map[string]any{"ids": ids})
+	r.want(r.call("list", string(input)), api.PolicyDenied)
+	if text := r.ledgerText(); len(text) > 128<<10 || !strings.Contains(text, "and 246 more") {
+		t.Errorf("the ledger has %d bytes: %.500s", len(text), text)
 	}
 }
 

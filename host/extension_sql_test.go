@@ -16,14 +16,14 @@ import (
 )
 
 const directoryTables = `
-create table domains (name text, class text not null, owner integer, frozen boolean not null default false, fee numeric, since timestamp);
+create table domains (name text, class char(12) not null, owner integer, frozen boolean not null default false, fee numeric, since timestamp);
 insert into domains (name, class) values ('corp.example', 'internal'), ('partner.example', 'external'), ('twin.example', 'internal'), ('twin.example', 'internal');
 insert into domains values ('full.example', 'internal', 42, true, 19.50, '2026-03-01 10:00:00');
 create table tags (domain text, tag text);
 insert into tags values ('full.example', 'eu'), ('full.example', 'hr'), ('full.example', null);
 create table people (id text);
 insert into people values ('u-1042');
-create table members (person text, team text);
+create table members (person text, team char(12));
 insert into members values ('u-1042', 'staff');
 create table teams (id integer);
 insert into teams values (42);`
@@ -63,7 +63,7 @@ func directoryRig(t *testing.T) (r *rig, change func(statement string)) {
 		seedSQLite(t, address, directoryTables)
 	}
 	r.restart(files{"policies/types.cedarschema": directorySchema, "toolgate.yaml": settings + fmt.Sprintf(directorySettings, dsn),
-		"policies/entities.json": entities(entity("Domain:partner.example", `"class":"internal","frozen":false,"tags":[]`))})
+		"policies/entities.json": entities(entity("Domain:partner.example", `"class":"internal","stale":true`))})
 	db, err := sql.Open(driver, address)
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = db.Close() })
@@ -138,17 +138,26 @@ func TestAQueryThatIsWrongFailsAtTheStart(t *testing.T) {
 	r, _ := directoryRig(t)
 	good := testkit.ReadFile(t, r.path("toolgate.yaml"))
 	for query, want := range map[string]string{
-		"select id from teems where id = $1":             "teems",
-		"select id as number from teams where id = $1":   "a column named id",
-		`"select id, id from teams where id = $1"`:       "id is given twice",
-		"delete from teams where id = $1 returning id":   "only",
-		"select id from teams where id = $1, as: {a: B}": "neither a column nor a set",
+		"select id from teems where id = $1":                "teems",
+		"select id as number from teams where id = $1":      "a column named id",
+		`"select id, id from teams where id = $1"`:          "id is given twice",
+		"delete from teams where id = $1 returning id":      "only",
+		"select id from teams where id = $1, as: {a: Bool}": "neither a column nor a set",
 	} {
 		r.restart(files{"toolgate.yaml": strings.Replace(good, "select id from teams where id = $1", query, 1)})
 		if got := fmt.Sprint(r.node.CheckExtensions(t.Context())[0].Err); !strings.Contains(got, "types.Team") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s", query, got)
 		}
 	}
+}
+
+func TestASecretCannotHideADatabaseFileFromTheGuard(t *testing.T) {
+	r := newRig(t, nil)
+	seedSQLite(t, r.path("directory.db"), directoryTables)
+	testkit.Must(t, r.node.Stored.Set("directory_dsn", "sqlite:directory.db"))
+	r.restart(files{"policies/types.cedarschema": directorySchema, "toolgate.yaml": settings + fmt.Sprintf(directorySettings, "{secret: directory_dsn}")})
+	r.want(r.notify(colleague), api.PolicyDeferred)
+	r.awaitLog("names a SQLite file")
 }
 
 func TestAShippedExtensionWorksInProcess(t *testing.T) {

@@ -77,6 +77,15 @@ func TestAnExtensionWhoseServiceIsSlowIsNotKilled(t *testing.T) {
 	}
 }
 
+func TestAPanicFailsOnlyItsOwnRequest(t *testing.T) {
+	r := resolverRig(t, "")
+	r.want(r.notify("a@panic.example"), api.PolicyDeferred)
+	r.awaitLog("it panicked: out of range")
+	if r.want(r.notify(colleague), ""); len(r.notes("pids")) != 1 {
+		t.Errorf("it ran as %v", r.notes("pids"))
+	}
+}
+
 func TestAResolverSpeaksOnlyOfWhatItWasAsked(t *testing.T) {
 	r := resolverRig(t, "")
 	r.want(r.notify("a@twice.example"), api.PolicyDeferred)
@@ -153,8 +162,7 @@ func TestAProgramThatIsNoExtensionSaysWhy(t *testing.T) {
 	r.restart(files{"ext/puppet": broken, "toolgate.yaml": strings.Replace(testkit.ReadFile(t, r.path("toolgate.yaml")),
 		digestOf(testkit.ReadFile(t, r.path("ext/puppet"))), digestOf(broken), 1)})
 	r.want(r.notify(colleague), api.PolicyDeferred)
-	r.awaitLog("no library")
-	r.awaitLog("exit status 7")
+	r.awaitLog("exit status 7, after printing: no library")
 }
 
 func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {

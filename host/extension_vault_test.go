@@ -116,7 +116,12 @@ func TestSecretsFromARealVault(t *testing.T) {
 	for range 3 {
 		v.sendsNothing("forbidden: permission is denied")
 	}
-	v.use(newSecretID(), "toolgate/mail#token", approle)
+	// So many refused logins would lock the role.
+	v.use("wrong-secret-id", "toolgate/mail#token", approle)
+	for range 6 {
+		v.sendsNothing("login was refused")
+	}
+	v.write(files{"login": newSecretID()})
 	v.sentWith("first-value")
 
 	v.post("secret/data/toolgate/mail", `{"data": {"token": "second-value"}}`)

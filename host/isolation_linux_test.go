@@ -22,11 +22,12 @@ func isolated(t *testing.T, name, original string) files {
 	}
 }
 
-func (r *rig) isolate(name, original, yaml string) {
+// isolate gives the worker time to compile under the race detector.
+func (r *rig) isolate(name, original, yaml, limits string) {
 	testkit.Must(r.t, os.RemoveAll(r.path("plugins/"+original)))
 	r.write(isolated(r.t, name, original))
 	r.restart(files{
-		"toolgate.yaml":        strings.Replace(yaml, "  "+original+":\n", "  "+name+":\n    isolation: process\n", 1),
+		"toolgate.yaml":        strings.Replace(yaml, "  "+original+":\n", "  "+name+":\n    isolation: process\n    limits: {compile: 10m, "+limits+"}\n", 1),
 		"policies/probe.cedar": strings.Replace(permitProbe, "probe", name, 1),
 	})
 }
@@ -64,7 +65,7 @@ func inMemory(t *testing.T, id int, text string) bool {
 
 func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
 	r := canaryRig(t)
-	r.isolate("walled", "probe", strings.Replace(canarySettings, "output: 64MiB", "response: 1MiB", 1))
+	r.isolate("walled", "probe", strings.Replace(canarySettings, "    limits: {output: 64MiB}\n", "", 1), "response: 1MiB")
 	used := r.call("send", `{"requests":[{"url":"UPSTREAM/header"},{"url":"UPSTREAM/query"},{"url":"UPSTREAM/oauth"}],"steps":[
 		{"do":"write","a":"/data/out","b":"0123456789","n":300000},{"do":"peek","a":"/data/out","n":2999999},{"do":"list","a":"/data"},
 		{"do":"query","a":"shop","b":"all"},{"do":"set","a":"k","b":"kept"},{"do":"get","a":"k"},{"do":"say","a":"from the worker"}]}`)
@@ -80,7 +81,7 @@ func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
 	}
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", id))
 	for _, descriptor := range descriptors {
-		if name, _ := os.Readlink(descriptor); strings.HasPrefix(name, "/") && !strings.HasPrefix(name, "/memfd:") && !strings.HasSuffix(name, "/pagemap") {
+		if name, _ := os.Readlink(descriptor); strings.HasPrefix(name, "/") && name != os.DevNull && !strings.HasPrefix(name, "/memfd:") && !strings.HasSuffix(name, "/pagemap") {
 			t.Errorf("it has %s open", name)
 		}
 	}
@@ -101,9 +102,12 @@ func TestAWorkerHasEveryEffectAndNoSecret(t *testing.T) {
 
 func TestAKilledWorkerFailsOnlyItsOwnCallAndIsReplaced(t *testing.T) {
 	r := newRig(t, nil)
-	r.isolate("mailer", "notify", settings)
+	r.isolate("mailer", "notify", settings, "")
 	r.want(r.notify(colleague), "")
 	first := r.worker("mailer")
+	// A service manager sends this to every process, and expects the calls to finish.
+	r.handle(func(http.ResponseWriter, *http.Request) { _ = syscall.Kill(first, syscall.SIGTERM) })
+	r.want(r.notify("d@corp.example"), "")
 	r.handle(func(http.ResponseWriter, *http.Request) {
 		_ = syscall.Kill(first, syscall.SIGKILL)
 		if other := r.Call(t.Context(), staff, proposal("calculator", `{"operation":"add","a":"1","b":"2"}`)); other.Status != api.Success {
@@ -114,7 +118,7 @@ func TestAKilledWorkerFailsOnlyItsOwnCallAndIsReplaced(t *testing.T) {
 	r.want(r.notify("b@corp.example"), api.ToolOutcomeUnknown, "worker ended (signal: killed)")
 	r.handle(nil)
 	r.want(r.notify("b@corp.example"), api.ToolOutcomeUnknown, "nothing was sent now")
-	r.wantRequests(2)
+	r.wantRequests(3)
 	r.wantLogged("a worker failed")
 
 	r.want(r.notify("c@corp.example"), "")

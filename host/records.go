@@ -2,6 +2,7 @@ package host
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"time"
 
@@ -64,8 +65,19 @@ func (c *call) introduce() {
 func (c *call) decisionRecord() ledger.Record {
 	r := c.record(ledger.Decision)
 	r.Outcome, r.Reasons, r.Permits = c.result.Outcome, c.result.Reasons, c.decision.Permits
-	r.Resources, r.Policy, r.Approval, r.DryRun = c.resourceNames(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
+	r.Resources, r.Policy, r.Approval, r.DryRun = c.recordedResources(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
 	return r
+}
+
+// recordedResources keeps a caller from making a record that no sink would take.
+func (c *call) recordedResources() []string {
+	names, size := c.resourceNames(), 0
+	for i, name := range names {
+		if size += len(name); size > maxRecordedInput {
+			return append(names[:i:i], fmt.Sprintf("and %d more, with the digest %s", len(names)-i, c.Digest([]byte(strings.Join(names[i:], "\n")))))
+		}
+	}
+	return names
 }
 
 func (c *call) capabilityRecord(claims *capabilities.Claims) ledger.Record {
@@ -86,7 +98,7 @@ func (c *call) closingRecord(ending *stop) ledger.Record {
 	} else {
 		r = c.record(c.stage)
 	}
-	r.Status, r.Code, r.Message, r.Detail = c.result.Status, c.result.Code, c.result.Message, c.Secrets.ScrubText(ending.detail)
+	r.Status, r.Code, r.Message, r.Detail = c.result.Status, c.result.Code, clip(c.result.Message, maxRecordedInput), c.safe(ending.detail, maxRecordedInput)
 	if c.effects != nil {
 		r.Capability = c.effects.Claims.ID
 	}

@@ -23,6 +23,7 @@ type finding struct {
 
 const (
 	sound   = "ok"
+	note    = "note"
 	warning = "warning"
 	broken  = "failed"
 )
@@ -39,7 +40,7 @@ func (a *app) doctorVerb() *cobra.Command {
 				findings = append(findings, finding{broken, "workspace", strings.TrimSpace(line)})
 			}
 		}
-		findings = append(findings, finding{"note", "account",
+		findings = append(findings, finding{note, "account",
 			"whoever can write the workspace is its operator; for an agent that has a shell, run Toolgate under another account or on another machine, over HTTP"})
 		for _, f := range findings {
 			if f.State == broken {
@@ -80,11 +81,16 @@ func examineWorkspace(ctx context.Context, n *node.Node) []finding {
 	}
 	for _, e := range n.CheckExtensions(ctx) {
 		f := finding{sound, "extension " + e.Name, "it answers"}
-		if e.Err != nil {
+		switch {
+		case e.Err != nil:
 			f.State, f.Text = broken, e.Err.Error()
+		case e.Untried && e.Behind > 0:
+			f.State, f.Text = warning, "it starts, but was not tried, as another process is sending to it"
+		case e.Untried:
+			f.State, f.Text = note, "it starts, but was not tried, as it has every record"
 		}
 		if e.Behind > 0 {
-			f.Text += fmt.Sprintf("; %d records wait for it", e.Behind)
+			f.Text += fmt.Sprintf("; records that wait for it: %d", e.Behind)
 		}
 		findings = append(findings, f)
 	}

@@ -18,7 +18,7 @@ func TestAWorkerInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	t.Parallel()
 	dir := testkit.Starter(t, testkit.Files{"inherited": ""})
 	settings := testkit.ReadFile(t, filepath.Join(dir, "toolgate.yaml"))
-	testkit.Write(t, dir, testkit.Files{"toolgate.yaml": strings.Replace(settings, "plugins:\n", "plugins:\n  calculator: {isolation: process}\n", 1)})
+	testkit.Write(t, dir, testkit.Files{"toolgate.yaml": strings.Replace(settings, "plugins:\n", "plugins:\n  calculator: {isolation: process, limits: {compile: 10m}}\n", 1)})
 	inherited, err := os.Open(filepath.Join(dir, "inherited"))
 	testkit.Must(t, err)
 	defer inherited.Close()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -60,14 +61,20 @@ var errOtherKind = status.Error(codes.Unimplemented, "it is not that kind of ext
 
 // ask ends a function's context a little before the host's deadline. So one that
 // waited in vain for its service gets to say so, and is not killed as hung.
-func ask[In, Out any](ctx context.Context, f func(context.Context, In) (Out, error), in In) (Out, error) {
+func ask[In, Out any](ctx context.Context, f func(context.Context, In) (Out, error), in In) (out Out, err error) {
+	// A caller chooses the ids, so one call must not be able to end the process for all.
+	defer func() {
+		if cause := recover(); cause != nil {
+			debug.PrintStack()
+			err = status.Errorf(codes.Unknown, "it panicked: %v", cause)
+		}
+	}()
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*9/10)
 		defer cancel()
 	}
-	out, err := f(ctx, in)
-	if err != nil {
+	if out, err = f(ctx, in); err != nil {
 		// The error may have a code of its own, which the host would take to be about this process.
 		err = status.Error(codes.Unknown, err.Error())
 	}

@@ -10,6 +10,11 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 )
 
+// ValueTypes lists what Type.As takes besides the name of an entity type.
+func ValueTypes() []string {
+	return []string{"String", "Long", "Bool", "decimal", "datetime", "duration", "ipaddr"}
+}
+
 // convert makes a cell a value of the Cedar type as, or else of the type nearest its own. It rounds no number.
 func convert(cell any, as string) (types.Value, error) {
 	switch written := text(cell); cmp.Or(as, ownType(cell)) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strings"
 )
 
 const maxRows = 10_000
@@ -20,6 +21,10 @@ func (v view) table(ctx context.Context, query string, id any) (columns []string
 	if columns, err = rows.Columns(); err != nil {
 		return nil, nil, err
 	}
+	types, err := rows.ColumnTypes()
+	if err != nil {
+		return nil, nil, err
+	}
 	for rows.Next() {
 		if len(table) == maxRows {
 			return nil, nil, fmt.Errorf("the query gives more than %d rows", maxRows)
@@ -30,6 +35,12 @@ func (v view) table(ctx context.Context, query string, id any) (columns []string
 		}
 		if err := rows.Scan(into...); err != nil {
 			return nil, nil, err
+		}
+		for i, cell := range row {
+			// PostgreSQL pads a char(n), and ignores that when it compares. A forbid would not.
+			if padded, ok := cell.(string); ok && types[i].DatabaseTypeName() == "BPCHAR" {
+				row[i] = strings.TrimRight(padded, " ")
+			}
 		}
 		table = append(table, row)
 	}

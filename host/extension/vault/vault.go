@@ -13,12 +13,17 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/extension/internal/remote"
 )
 
-const maxAnswerBytes = 4 << 20
+const (
+	maxAnswerBytes = 4 << 20
+	// By default Vault locks a role, for all of its users, after five refusals with under 15 minutes between them.
+	loginPause = 16 * time.Minute
+)
 
 // Open returns a secret provider, whose keys are as SplitKey takes them. It makes no request, and caches no secret.
 func Open(_ context.Context, c Config) (extension.Extension, error) {
@@ -36,6 +41,8 @@ type server struct {
 	mu sync.Mutex
 	// issued is the token from the last AppRole login.
 	issued string
+	// refusedAt is when that login was last refused.
+	refusedAt time.Time
 }
 
 // An answer has the parts of the server's answers that are used.
@@ -45,9 +52,13 @@ type answer struct {
 		Token string `json:"client_token"`
 	} `json:"auth"`
 	Errors []string `json:"errors"`
+	status int
 }
 
-var errForbidden = errors.New("permission is denied; check the token and its policy")
+var (
+	errForbidden = errors.New("permission is denied; check the token and its policy")
+	errLogin     = fmt.Errorf("the AppRole login was refused, and this secret_id is not tried again for %v; give a new one, or see whether Vault has locked the role", loginPause)
+)
 
 func (s *server) secret(ctx context.Context, key string) (string, error) {
 	path, field, err := SplitKey(key)
@@ -101,9 +112,15 @@ func (s *server) token(ctx context.Context, ended string) (string, error) {
 	if s.issued != ended {
 		return s.issued, nil
 	}
+	if time.Since(s.refusedAt) < loginPause {
+		return "", errLogin
+	}
 	body, _ := json.Marshal(map[string]string{"role_id": s.AppRole.RoleID, "secret_id": s.AppRole.SecretID})
 	got, err := s.send(ctx, http.MethodPost, "auth/"+cmp.Or(strings.Trim(s.AppRole.Mount, "/"), "approle")+"/login", "", body)
-	if err != nil {
+	if got.status == http.StatusBadRequest || got.status == http.StatusForbidden {
+		s.refusedAt = time.Now()
+		return "", errLogin
+	} else if err != nil {
 		return "", fmt.Errorf("the AppRole login failed: %w", err)
 	}
 	s.issued = got.Auth.Token
@@ -127,7 +144,8 @@ func (s *server) send(ctx context.Context, method, path, token string, body []by
 	}
 	defer response.Body.Close()
 	unreadable := json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&got)
-	switch code := response.StatusCode; {
+	got.status = response.StatusCode
+	switch code := got.status; {
 	case code == http.StatusForbidden:
 		return got, errForbidden
 	case code == http.StatusNotFound:

@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -29,10 +31,16 @@ type Process struct {
 // maxTempDir leaves room for go-plugin's own names in the path of a socket.
 const maxTempDir = 64
 
+// TempDir is the temporary folder, by a path that holds in a child's own folder too.
+func TempDir() string {
+	dir, _ := filepath.Abs(os.TempDir())
+	return dir
+}
+
 // Start runs command, with no environment but its Env, and connects to it. A
 // crash is written to the command's Stderr. config names no command, checksum or logger.
 func Start(command *exec.Cmd, config plugin.ClientConfig) (*Process, error) {
-	if temporary := os.TempDir(); len(temporary) > maxTempDir && runtime.GOOS != "windows" {
+	if temporary := TempDir(); len(temporary) > maxTempDir && runtime.GOOS != "windows" {
 		return nil, fmt.Errorf("%s is too long a path for a socket; set TMPDIR to one of up to %d bytes", temporary, maxTempDir)
 	}
 	l := &launch{command: command, ended: make(chan struct{})}
@@ -43,6 +51,7 @@ func Start(command *exec.Cmd, config plugin.ClientConfig) (*Process, error) {
 		command.Env, sockets = append(command.Env, handshake.Env...), dir
 		return l, nil
 	}
+	config.UnixSocketConfig = &plugin.UnixSocketConfig{TempDir: TempDir()}
 	config.SkipHostEnv, config.Logger = true, hclog.New(&hclog.LoggerOptions{Level: hclog.Off})
 	config.GRPCDialOptions = append(config.GRPCDialOptions, grpc.WithIdleTimeout(0))
 	protocol, err := plugin.NewClient(&config).Client()
@@ -63,8 +72,9 @@ func Start(command *exec.Cmd, config plugin.ClientConfig) (*Process, error) {
 func (p *Process) Kill() {
 	_ = p.launch.command.Process.Kill()
 	<-p.launch.ended
-	if p.ClientProtocol != nil {
-		_ = p.Close()
+	// The other kind of connection ends by itself, and would complain on standard error.
+	if client, ok := p.ClientProtocol.(*plugin.GRPCClient); ok && client != nil {
+		_ = client.Close()
 	}
 }
 
@@ -78,8 +88,10 @@ func (p *Process) State() *os.ProcessState { return p.launch.command.ProcessStat
 func (p *Process) ID() int { return p.launch.command.Process.Pid }
 
 // EndWithParent has a child end when its standard input does, which is when its
-// parent has. On Linux the kernel sees to that as well.
+// parent has, and no sooner. On Linux the kernel sees to that as well.
 func EndWithParent() {
+	// A service manager signals every process, and the host needs its children to finish its calls.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		syscall.Exit(1)

@@ -3,7 +3,6 @@ package extend
 import (
 	"bytes"
 	"fmt"
-	"io"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -51,12 +50,13 @@ func (o *output) print(line string) {
 }
 
 // stream returns a writer for one goroutine. It logs whole lines, as a secret is never more than one.
-func (o *output) stream() io.Writer { return &lines{output: o} }
+func (o *output) stream() *lines { return &lines{output: o} }
 
 type lines struct {
 	*output
 	line   []byte
 	length int
+	last   string
 }
 
 func (l *lines) Write(written []byte) (int, error) {
@@ -70,7 +70,8 @@ func (l *lines) Write(written []byte) (int, error) {
 		if l.length > maxLineBytes {
 			l.print(fmt.Sprintf("(a line of %d bytes is left out)", l.length))
 		} else if line := bytes.TrimSpace(l.line); len(line) > 0 {
-			l.print(string(line))
+			l.last = string(line)
+			l.print(l.last)
 		}
 		l.line, l.length = l.line[:0], 0
 	}

@@ -1,6 +1,7 @@
 package extend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,8 @@ func (s *Supervisor) connect(p *process) error {
 	if err != nil {
 		return err
 	}
-	command.Stderr = s.output.stream()
+	stderr := s.output.stream()
+	command.Stderr = stderr
 	running, err := child.Start(command, plugin.ClientConfig{
 		HandshakeConfig:  wire.Handshake,
 		Plugins:          wire.Plugins(nil),
@@ -74,7 +76,7 @@ func (s *Supervisor) connect(p *process) error {
 		_ = file.Close()
 	}
 	if err != nil && command.ProcessState != nil && command.ProcessState.Exited() {
-		return fmt.Errorf("it ended as it started, with %v", command.ProcessState)
+		return fmt.Errorf("it ended as it started, with %v, after printing: %s", command.ProcessState, cmp.Or(stderr.last, "nothing"))
 	} else if err != nil {
 		return fmt.Errorf("it did not start as an extension: %w", err)
 	}

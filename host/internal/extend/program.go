@@ -41,8 +41,17 @@ type Program struct {
 	Kinds []Kind
 	// Files are those that it is known to run or read.
 	Files []string
+	// Mentions are the types that its config is known to name.
+	Mentions []Mention
 
 	dir string
+}
+
+// A Mention must name an entity type, or one of Others.
+type Mention struct {
+	Type   string
+	Place  config.Place
+	Others []string
 }
 
 // NewProgram checks an extension of the workspace in dir. It runs nothing.

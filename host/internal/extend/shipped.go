@@ -3,10 +3,12 @@ package extend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/go-json-experiment/json"
@@ -73,13 +75,32 @@ func (p *Program) checkShipped(report *config.Report) {
 			report.Errorf(at.At(path...), "a credential is not written here; write {secret: NAME}")
 		}
 	}
+	if at.At("ca").IsSecret() {
+		report.Errorf(at.At("ca"), "write the file's path here, so that no plugin can be given its folder")
+	}
 	p.Files = slices.DeleteFunc(c.Files(), func(file string) bool { return file == "" })
 	if c, ok := c.(*sqlfacts.Config); ok {
 		p.Types = slices.Sorted(maps.Keys(c.Types))
+		for _, name := range p.Types {
+			for parent := range c.Types[name].Parents {
+				p.Mentions = append(p.Mentions, Mention{parent, at.At("types", name, "parents", parent), nil})
+			}
+			for attribute, as := range c.Types[name].As {
+				p.Mentions = append(p.Mentions, Mention{as, at.At("types", name, "as", attribute), sqlfacts.ValueTypes()})
+			}
+		}
 		if err := dsn.CheckPublic(c.DSN); err != nil {
 			report.Errorf(at.At("dsn"), "%v", err)
 		}
 	}
+}
+
+// checkSecret refuses a file that is named in a secret, where the guard of mounts cannot see it.
+func (p *Program) checkSecret(name, value string) error {
+	if p.Use == "sql" && strings.HasPrefix(value, "sqlite:") {
+		return fmt.Errorf("secret %s names a SQLite file; write that in the settings, so that no plugin can be given its folder", name)
+	}
+	return nil
 }
 
 // CheckKey refuses a secret's key that a shipped provider could not look up.

@@ -1,6 +1,7 @@
 package extend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,6 +113,7 @@ func (s *Supervisor) resolveConfig(ctx context.Context) (_ string, err error) {
 		if err == nil {
 			value, err = s.secrets.Get(ctx, name)
 		}
+		err = cmp.Or(err, s.checkSecret(name, value))
 		return value
 	})
 	return string(config), err

@@ -49,7 +49,7 @@ func (c cursor) release(holder string, delivered int64) error {
 
 var errBatchFull = errors.New("the batch is full")
 
-func (c cursor) batch(after int64) (records []extension.Record, full bool, _ error) {
+func (c cursor) batch(after int64, most int) (records []extension.Record, full bool, _ error) {
 	size := 0
 	err := c.store.Query(func(scan store.Scan) error {
 		var r extension.Record
@@ -61,9 +61,9 @@ func (c cursor) batch(after int64) (records []extension.Record, full bool, _ err
 		}
 		records = append(records, r)
 		return nil
-	}, "SELECT seq, record FROM ledger WHERE seq > $1 ORDER BY seq LIMIT $2", after, maxBatchRecords)
+	}, "SELECT seq, record FROM ledger WHERE seq > $1 ORDER BY seq LIMIT $2", after, most)
 	if errors.Is(err, errBatchFull) {
 		return records, true, nil
 	}
-	return records, len(records) == maxBatchRecords, err
+	return records, len(records) == most, err
 }

@@ -3,8 +3,10 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -30,14 +32,17 @@ type Feed struct {
 	sink    extension.Sink
 	timeout time.Duration
 	log     *slog.Logger
+	tried   atomic.Bool
 
 	mu   sync.Mutex
 	down bool
+	// most halves after a failure, for a sink that a batch was too large or too slow for.
+	most int
 }
 
 // NewFeed returns a feed that goes on where the last one of this name stopped.
 func NewFeed(s *store.Store, name string, sink extension.Sink, timeout time.Duration, log *slog.Logger) *Feed {
-	return &Feed{cursor: cursor{s, name}, sink: sink, timeout: timeout, log: log}
+	return &Feed{cursor: cursor{s, name}, sink: sink, timeout: timeout, log: log, most: maxBatchRecords}
 }
 
 // Behind counts the records that the sink does not have yet.
@@ -46,6 +51,9 @@ func (f *Feed) Behind() (int64, error) {
 	return records, err
 }
 
+// Tried reports whether this feed has given the sink any batch.
+func (f *Feed) Tried() bool { return f.tried.Load() }
+
 // Run delivers until lifetime ends, and then what is left, for a short while.
 func (f *Feed) Run(lifetime context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(lifetime))
@@ -53,21 +61,28 @@ func (f *Feed) Run(lifetime context.Context) {
 	context.AfterFunc(lifetime, func() { time.AfterFunc(lastFlush, cancel) })
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.MaxInterval = pollEvery, maxPause
+	// A failure after some progress starts the pauses anew.
+	try := func() (any, error) {
+		if progressed, err := f.catchUp(ctx); !progressed {
+			return nil, err
+		}
+		return nil, nil
+	}
 	for lifetime.Err() == nil {
 		select {
 		case <-lifetime.Done():
 		case <-time.After(pollEvery):
-			_, _ = backoff.Retry(lifetime, func() (any, error) { return nil, f.catchUp(ctx) }, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+			_, _ = backoff.Retry(lifetime, try, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
 		}
 	}
-	_ = f.catchUp(ctx)
+	_, _ = f.catchUp(ctx)
 }
 
-func (f *Feed) catchUp(ctx context.Context) (err error) {
-	for more := true; more && err == nil && ctx.Err() == nil; {
+func (f *Feed) catchUp(ctx context.Context) (progressed bool, err error) {
+	for more := true; more && err == nil && ctx.Err() == nil; progressed = progressed || err == nil {
 		more, err = f.Step(ctx)
 	}
-	return err
+	return progressed, err
 }
 
 // Step delivers the next batch, unless another process is at it, and reports whether that was a full one.
@@ -83,10 +98,10 @@ func (f *Feed) Step(ctx context.Context) (full bool, err error) {
 	}
 	if err != nil && !f.down {
 		f.log.Warn("a sink is not taking records; they wait in the ledger", "sink", f.cursor.name, "error", err)
-	} else if err == nil && f.down {
-		f.log.Info("a sink is taking records again", "sink", f.cursor.name)
+	} else if err == nil && !full && f.down {
+		f.log.Info("a sink is taking records again, and has caught up", "sink", f.cursor.name)
 	}
-	f.down = err != nil
+	f.down = err != nil || full && f.down
 	return full, err
 }
 
@@ -98,11 +113,14 @@ func (f *Feed) deliver(ctx context.Context) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
-	records, full, err := f.cursor.batch(delivered)
+	records, full, err := f.cursor.batch(delivered, f.most)
 	if err == nil && len(records) > 0 {
+		f.tried.Store(true)
 		last := records[len(records)-1].Seq
 		if err = f.sink(ctx, records); err == nil {
-			delivered = last
+			delivered, f.most = last, min(f.most+f.most/4+1, maxBatchRecords)
+		} else {
+			f.most, err = max(len(records)/2, 1), fmt.Errorf("records %d to %d: %w", delivered+1, last, err)
 		}
 	}
 	return full, errors.Join(err, f.cursor.release(holder, delivered))

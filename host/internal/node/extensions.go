@@ -52,6 +52,8 @@ type ExtensionStatus struct {
 	Err error
 	// Behind counts the records that a sink does not have yet.
 	Behind int64
+	// Untried marks a sink that was given nothing: there was no record, or another process has its turn.
+	Untried bool
 }
 
 // CheckExtensions starts each extension, reads a provider's secrets, and gives a sink its next batch. It returns them by name.
@@ -77,6 +79,7 @@ func (n *Node) checkExtension(ctx context.Context, e *extend.Supervisor) Extensi
 			_, status.Err = feed.Step(ctx)
 		}
 		behind, err := feed.Behind()
+		status.Untried = !feed.Tried()
 		status.Behind, status.Err = behind, errors.Join(status.Err, err)
 	}
 	return status

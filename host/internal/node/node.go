@@ -177,6 +177,7 @@ func (n *Node) Warm() {
 
 // sweep starts at once, so that short-lived processes do their share.
 func (n *Node) sweep() {
+	reported := n.unavailable
 	for {
 		if err := n.Store.Write(func(tx *store.Tx) error { return errors.Join(once.Sweep(tx), approval.Sweep(tx)) }); err != nil {
 			n.Log.Warn("expired state could not be removed", "error", err)
@@ -187,10 +188,16 @@ func (n *Node) sweep() {
 		case <-time.After(sweepEvery):
 		}
 		// A secret that was set or rotated meanwhile must be recognised too. The embedding program is asked only when one is needed.
-		n.Secrets.Learn(n.lifetime, slices.DeleteFunc(n.Workspace.Secrets(), func(name string) bool {
+		unavailable := n.Secrets.Learn(n.lifetime, slices.DeleteFunc(n.Workspace.Secrets(), func(name string) bool {
 			source := n.Secrets.Declared[name]
 			return source.File+source.Extension == ""
 		}))
+		for _, err := range unavailable {
+			if n.lifetime.Err() == nil && !slices.ContainsFunc(reported, func(earlier error) bool { return errors.Is(earlier, err) }) {
+				n.Log.Warn(err.Error())
+			}
+		}
+		reported = unavailable
 	}
 }
 

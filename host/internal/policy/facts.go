@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/cedar-policy/cedar-go/types"
-	"github.com/cedar-policy/cedar-go/x/exp/schema/resolved"
 	typed "github.com/cedar-policy/cedar-go/x/exp/types"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -112,10 +111,10 @@ func (f *fact) parse() error {
 
 // adopt checks the facts of declared types against their declaration, which also
 // lets them use Cedar's short forms of entities and extension values.
-func (s *Set) adopt(facts []*fact, declared *resolved.Schema, report *config.Report) types.EntityMap {
+func (s *Set) adopt(facts []*fact, ceded []string, report *config.Report) types.EntityMap {
 	entities := make(types.EntityMap, len(facts))
 	for _, f := range facts {
-		if _, ok := declared.Entities[f.UID.Type]; ok {
+		if _, ok := s.declared.Entities[f.UID.Type]; ok && !slices.Contains(ceded, string(f.UID.Type)) {
 			if err := (*typed.Entity)(&f.Entity).UnmarshalJSONWithSchema(f.source, s.schema); err != nil {
 				report.Errorf(f.place(), "%v does not fit its type in the .cedarschema: %v", f.UID, err)
 				break
@@ -178,6 +177,14 @@ func (s *Set) Cede(entityType string) (dropped int, _ error) {
 	before := len(s.Facts)
 	maps.DeleteFunc(s.Facts, func(uid types.EntityUID, _ types.Entity) bool { return string(uid.Type) == entityType })
 	return before - len(s.Facts), nil
+}
+
+// EntityTypes lists the types that the schema has.
+func (s *Set) EntityTypes() (names []string) {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(s.schema.Entities)), slices.Sorted(maps.Keys(s.schema.Enums))) {
+		names = append(names, string(name))
+	}
+	return names
 }
 
 const maxGathered = 10_000

@@ -37,6 +37,8 @@ type Source struct {
 	Tools                       map[string]*registry.Tool
 	// ResourceTypes are those named in the settings, for absent tools too.
 	ResourceTypes []string
+	// Ceded are the types that will be left to a resolver, and so need not fit in the files.
+	Ceded []string
 }
 
 // A Set is validated policies, indexed for the tools that they govern.
@@ -69,7 +71,7 @@ func Load(source Source, report *config.Report) *Set {
 	}
 	s.schema, s.declared = generateSchema(source, s.actions, rules, declared, facts, report), declared
 	s.validator = validate.New(s.schema, validate.WithStrict())
-	s.Facts = s.adopt(facts, declared, report)
+	s.Facts = s.adopt(facts, source.Ceded, report)
 	s.tools = index(rules, source.Tools, s.actions)
 	s.validate(rules, report)
 	checkSpellings(source.Tools, rules, facts, report)

@@ -86,6 +86,11 @@ func (s *Sandbox) reclaim() bool {
 	if idlest != nil {
 		return idlest.closeOldest()
 	}
+	for _, p := range s.programs {
+		if p.isLoaded() && p.worker != nil {
+			p.worker.Shed()
+		}
+	}
 	if unused != nil {
 		unused.unload()
 		delete(s.programs, programKey{unused.Name, unused.Digest})

@@ -133,5 +133,5 @@ func CompilerFailure(state *os.ProcessState, crash string) error {
 	if state.ExitCode() == exitFull || strings.Contains(crash, "out of memory") {
 		return errCompilerFull
 	}
-	return fmt.Errorf("the compiler failed: %v %s", state, excerpt([]byte(crash)))
+	return errors.New(strings.TrimSpace(fmt.Sprintf("the compiler failed: %v %s", state, excerpt([]byte(crash)))))
 }

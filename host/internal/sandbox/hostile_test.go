@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -280,6 +281,49 @@ func testUnusedPluginsMakeRoom(t *testing.T) {
 		_, err := first.beside(fmt.Sprint(i%12), first.module).run(t.Context(), "run", "")
 		if all, _, loaded := first.Held(); err != nil || all > smallBudget || loaded > 8 {
 			t.Fatalf("call %d gave %v, with %d plugins in %d bytes", i, err, loaded, all)
+		}
+	}
+}
+
+func TestIdleInstancesMakeRoom(t *testing.T) { inBothModes(t, testIdleInstancesMakeRoom) }
+
+func testIdleInstancesMakeRoom(t *testing.T) {
+	// A call touches 12 MiB, which its instance keeps, and then makes a request.
+	g := slowGuests()["a slow upstream"]
+	g.functions[0].body = join(i32(190), memoryGrow, drop, g.functions[0].body)
+	first := loadWithin(t, smallBudget, t.TempDir(), g.assemble())
+	const burst = 10
+	var inUse sync.WaitGroup
+	defer inUse.Wait()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	for i := range 5 {
+		s, arrived := first.beside(fmt.Sprint(i), first.module), &sync.WaitGroup{}
+		s.plugin.Limits.Timeout = time.Hour
+		arrived.Add(burst)
+		var turn atomic.Int64
+		s.http = func(context.Context, sandbox.Request) (sandbox.Response, error) {
+			stays := turn.Add(1) == 1
+			arrived.Done()
+			if arrived.Wait(); stays {
+				<-ctx.Done() // So the plugin is never unused.
+			}
+			return sandbox.Response{}, nil
+		}
+		finished := make(chan error, burst)
+		for range burst {
+			inUse.Go(func() {
+				_, err := s.run(ctx, "run", "{}")
+				finished <- err
+			})
+		}
+		for range burst - 1 {
+			select {
+			case err := <-finished:
+				testkit.Must(t, err)
+			case <-time.After(20 * time.Second):
+				t.Fatalf("plugin %d waits for memory that is idle", i)
+			}
 		}
 	}
 }

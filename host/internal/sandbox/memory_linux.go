@@ -37,25 +37,29 @@ type mappedImage struct {
 }
 
 // newMappedImage returns nil where the portable image is the better or the only choice.
-func newMappedImage(content []byte) (image, error) {
+func newMappedImage(content []byte, newFile func() *os.File) (image, error) {
 	if len(content) <= copyWhole || pagemap() == nil {
 		return nil, nil
 	}
-	mapped, err := mapImage(content)
+	mapped, err := mapImage(content, newFile())
 	if err != nil {
 		return nil, fmt.Errorf("map its snapshot: %w", err)
 	}
 	return mapped, nil
 }
 
-func mapImage(content []byte) (*mappedImage, error) {
-	fd, err := unix.MemfdCreate("toolgate-snapshot", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, err
+// newImageFile returns a file in memory, or nil, to which nothing can be written.
+func newImageFile() *os.File {
+	if fd, err := unix.MemfdCreate("toolgate-snapshot", unix.MFD_CLOEXEC); err == nil {
+		return os.NewFile(uintptr(fd), "snapshot")
 	}
-	i := &mappedImage{file: os.NewFile(uintptr(fd), "snapshot")}
-	if _, err = i.file.Write(content); err == nil {
-		i.content, err = unix.Mmap(fd, 0, len(content), unix.PROT_READ, unix.MAP_SHARED)
+	return nil
+}
+
+func mapImage(content []byte, file *os.File) (_ *mappedImage, err error) {
+	i := &mappedImage{file: file}
+	if _, err = file.Write(content); err == nil {
+		i.content, err = unix.Mmap(int(file.Fd()), 0, len(content), unix.PROT_READ, unix.MAP_PRIVATE)
 	}
 	if err != nil {
 		return nil, errors.Join(err, i.file.Close())

@@ -2,8 +2,12 @@
 
 package sandbox
 
+import "os"
+
 // newMappedImage returns nil: only Linux can list the pages that a call changed.
-func newMappedImage([]byte) (image, error) { return nil, nil }
+func newMappedImage([]byte, func() *os.File) (image, error) { return nil, nil }
+
+func newImageFile() *os.File { return nil }
 
 // RestoresByPage reports whether only the pages that a call changed are copied back.
 func RestoresByPage() bool { return false }

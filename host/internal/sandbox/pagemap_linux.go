@@ -77,7 +77,7 @@ func RestoresByPage() bool { return pagemap() != nil }
 
 func reportsWrites(pagemap *os.File) bool {
 	page := os.Getpagesize()
-	probe, err := mapImage(make([]byte, 2*page))
+	probe, err := mapImage(make([]byte, 2*page), newImageFile())
 	if err != nil {
 		return false
 	}

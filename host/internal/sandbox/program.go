@@ -17,6 +17,7 @@ import (
 type program struct {
 	sandbox *Sandbox
 	Plugin
+	failedBefore bool
 
 	// loaded is closed once the fields down to worker are final.
 	loaded chan struct{}
@@ -100,7 +101,7 @@ func (p *program) load(source func() ([]byte, error)) {
 	case capabilities.Digest(module) != p.Digest:
 		err = errors.New("its module changed after it was loaded; restart the host")
 	case p.Isolated:
-		err = p.startWorker(module)
+		err = p.loadWorker(module)
 	default:
 		err = p.compileAndStart(module)
 	}
@@ -155,13 +156,17 @@ func (p *program) unload() {
 	p.fixed, p.snapshot, p.compiled, p.unloaded = 0, nil, nil, true
 }
 
-func (p *program) dueForRetry() bool {
+func (p *program) isLoaded() bool {
 	select {
 	case <-p.loaded:
-		return (p.err != nil || p.worker != nil && p.worker.Ended()) && time.Now().After(p.retryAt)
+		return true
 	default:
 		return false
 	}
+}
+
+func (p *program) dueForRetry() bool {
+	return p.isLoaded() && (p.err != nil || p.worker != nil && p.worker.Ended()) && time.Now().After(p.retryAt)
 }
 
 // unusable leaves alone an error that has its kind.

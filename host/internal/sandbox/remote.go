@@ -10,6 +10,8 @@ import (
 type Worker interface {
 	Compile(ctx context.Context, module []byte, memory int) error
 	Run(ctx context.Context, export string, input []byte, effects Effects) ([]byte, error)
+	// Shed asks it to close its idle instances, and does not wait.
+	Shed()
 	Ended() bool
 	// Close returns once the process has ended.
 	Close()
@@ -38,13 +40,19 @@ func (p *program) startWorker(module []byte) error {
 		return err
 	}
 	_, err := p.worker.Run(s.lifetime, "", nil, Inert{})
-	if errors.Is(err, ErrWorkerGone) {
-		return errors.New("its worker ended as it started; the operator's log has the cause")
+	return err
+}
+
+// loadWorker gives a plugin whose worker was killed as it started one more try at once.
+func (p *program) loadWorker(module []byte) error {
+	err := p.startWorker(module)
+	if errors.Is(err, ErrWorkerGone) && p.failedBefore {
+		return errors.New("its worker keeps ending as it starts; the operator's log has the cause")
 	}
 	return err
 }
 
-// lend counts all of a worker's memory as fixed, since only ending the worker gets any of it back.
+// lend counts all of a worker's memory as fixed, since none of it can be had back at once.
 func (p *program) lend(bytes int) bool {
 	p.sandbox.mu.Lock()
 	defer p.sandbox.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -22,7 +23,8 @@ type Sandbox struct {
 	cache    wazero.CompilationCache
 	cacheDir string
 	// portable restores memory by copying all of it, as on other systems than Linux.
-	portable bool
+	portable  bool
+	imageFile func() *os.File
 	// running bounds the instances in use, over all plugins.
 	running   chan struct{}
 	compiling chan struct{}
@@ -60,6 +62,7 @@ func open(engine wazero.RuntimeConfig, cache wazero.CompilationCache, cacheDir s
 	s := &Sandbox{
 		cache:     cache,
 		cacheDir:  cacheDir,
+		imageFile: newImageFile,
 		running:   make(chan struct{}, maxRunning),
 		compiling: make(chan struct{}, maxCompiling),
 		budget:    budget{total: memory},
@@ -124,7 +127,9 @@ func (s *Sandbox) program(ctx context.Context, plugin Plugin, module func() ([]b
 	key := programKey{plugin.Name, plugin.Digest}
 	p := s.programs[key]
 	if p == nil || p.dueForRetry() {
+		failed := p != nil && p.err != nil
 		p = newProgram(s, plugin)
+		p.failedBefore = failed
 		s.programs[key] = p
 		p.use()
 		go p.load(module)
@@ -141,10 +146,8 @@ func (s *Sandbox) program(ctx context.Context, plugin Plugin, module func() ([]b
 
 // awaitLoad counts as waiting, so that calls do not pile up behind a slow compilation.
 func (p *program) awaitLoad(ctx context.Context) error {
-	select {
-	case <-p.loaded:
+	if p.isLoaded() {
 		return p.err
-	default:
 	}
 	defer p.waiting.Add(-1)
 	if p.waiting.Add(1) > maxWaitingPerPlugin {
@@ -167,13 +170,17 @@ func (s *Sandbox) sweep() {
 		case <-s.lifetime.Done():
 			return
 		case now := <-ticker.C:
-			s.mu.Lock()
-			for _, p := range s.programs {
-				for len(p.idle) > 0 && now.Sub(p.idle[0].parkedAt) > idleLifetime {
-					p.closeOldest()
-				}
-			}
-			s.mu.Unlock()
+			s.closeIdleSince(now.Add(-idleLifetime))
+		}
+	}
+}
+
+func (s *Sandbox) closeIdleSince(moment time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.programs {
+		for len(p.idle) > 0 && p.idle[0].parkedAt.Before(moment) {
+			p.closeOldest()
 		}
 	}
 }

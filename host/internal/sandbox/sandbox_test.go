@@ -64,7 +64,7 @@ func loadWithin(t *testing.T, budget int, cache string, module []byte) *subject 
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, box.Close()) })
 	box.StartWorker = worker.Starter(slog.New(slog.DiscardHandler))
-	limits := sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, Output: 1 << 20, Log: 1 << 20}
+	limits := sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, Output: 1 << 20, Log: 1 << 20, Compile: 10 * time.Minute}
 	return &subject{Sandbox: box, module: module, plugin: sandbox.Plugin{Name: "subject", Digest: capabilities.Digest(module), Limits: limits, Isolated: inWorker(t)}}
 }
 

@@ -22,7 +22,7 @@ func takeSnapshot(in *instance) (*snapshot, error) {
 	}
 	var err error
 	if !in.program.sandbox.portable {
-		s.image, err = newMappedImage(content)
+		s.image, err = newMappedImage(content, in.program.sandbox.imageFile)
 	}
 	if s.image == nil {
 		s.image = copiedImage(bytes.Clone(content))

@@ -2,7 +2,9 @@ package sandbox
 
 import (
 	"context"
+	"os"
 	"runtime/debug"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 )
@@ -21,6 +23,9 @@ func NewSolo(plugin Plugin, budget int, lend Lender) (*Solo, error) {
 	if err != nil {
 		return nil, err
 	}
+	// With the right to make more of these, it could hold memory that nothing counts.
+	only := newImageFile()
+	s.imageFile = func() *os.File { return only }
 	s.budget.lender, plugin.Isolated = lend, false
 	return &Solo{sandbox: s, plugin: plugin}, nil
 }
@@ -46,3 +51,6 @@ func (s *Solo) Run(ctx context.Context, export string, input []byte, effects Eff
 	}
 	return s.sandbox.Run(ctx, Job{Plugin: s.plugin, Export: export, Input: input, began: began}, effects)
 }
+
+// Shed closes the idle instances.
+func (s *Solo) Shed() { s.sandbox.closeIdleSince(time.Now()) }

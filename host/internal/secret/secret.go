@@ -40,6 +40,12 @@ func (e *UnavailableError) Error() string {
 	return fmt.Sprintf("secret %s is unavailable: %v", e.Name, e.cause)
 }
 
+// Is matches an error about the same secret, whatever its cause.
+func (e *UnavailableError) Is(target error) bool {
+	other, ok := errors.AsType[*UnavailableError](target)
+	return ok && other.Name == e.Name
+}
+
 // Sources is where a workspace's secrets come from.
 type Sources struct {
 	Dir      string

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 
 	seccomp "github.com/elastic/go-seccomp-bpf"
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -23,7 +24,7 @@ const Confines = true
 func confine(snapshotSize int) (c Confinement, err error) {
 	// Should the machine run out of memory, the kernel then ends a worker before the host.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
-	if err := errors.Join(closeInherited(), limit(unix.RLIMIT_CORE, 0), limit(unix.RLIMIT_NOFILE, 4*laneCount), limit(unix.RLIMIT_FSIZE, snapshotSize)); err != nil {
+	if err := errors.Join(limit(unix.RLIMIT_CORE, 0), limit(unix.RLIMIT_NOFILE, 4*laneCount), limit(unix.RLIMIT_FSIZE, snapshotSize)); err != nil {
 		return c, err
 	}
 	if c.Landlock, err = applyLandlock(); err != nil {
@@ -55,16 +56,25 @@ var attempts = []attempt{
 	{"reaching another process", func() error { return unix.Tgkill(os.Getppid(), os.Getppid(), 0) }},
 }
 
-// closeInherited closes what the host was itself given by whatever started it. Go marks all that it opens.
-func closeInherited() error {
+// dropInherited voids what the host was itself given, and what the program's
+// other init functions have opened. Those may write on, so each number stays taken.
+func dropInherited() error {
 	open, err := os.ReadDir("/proc/self/fd")
+	if err != nil {
+		return err
+	}
+	void, err := unix.Open(os.DevNull, unix.O_RDONLY, 0)
+	if err != nil {
+		return err
+	}
 	for _, entry := range open {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > unix.Stderr && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
+		// Go's runtime has an epoll and an eventfd.
+		if name, gone := os.Readlink("/proc/self/fd/" + entry.Name()); gone == nil && fd > unix.Stderr && fd != void && !strings.HasPrefix(name, "anon_inode:[event") {
+			err = errors.Join(err, unix.Dup3(void, fd, 0))
 		}
 	}
-	return err
+	return errors.Join(err, unix.Close(void))
 }
 
 func limit(resource, most int) error {
@@ -84,6 +94,8 @@ func applyLandlock() (version int, _ error) {
 	return version, landlock.V11.BestEffort().Restrict()
 }
 
+const newNamespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
+
 // applySeccomp allows what the runtimes of Go and C and the sandbox need, once they have started.
 func applySeccomp() error {
 	when := func(name string, argument uint32, operation seccomp.Operation, value int) seccomp.NameWithConditions {
@@ -98,14 +110,18 @@ func applySeccomp() error {
 			Action: seccomp.ActionAllow,
 			Names: []string{
 				"futex", "read", "write", "epoll_pwait", "nanosleep", "sched_yield", "getrandom", "epoll_ctl", "close",
-				"mmap", "munmap", "mprotect", "brk", "memfd_create", "clock_gettime", "clock_nanosleep", "getpid", "gettid",
+				"munmap", "mprotect", "brk", "clock_gettime", "clock_nanosleep", "getpid", "gettid",
 				"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
 				"sched_getaffinity", "set_robust_list", "rseq", "exit", "exit_group",
 			},
 			NamesWithCondtions: []seccomp.NameWithConditions{
 				when("ioctl", 1, seccomp.Equal, sandbox.PagemapScan),
 				when("tgkill", 0, seccomp.Equal, os.Getpid()),
-				when("clone", 0, seccomp.BitsSet, unix.CLONE_THREAD),
+				{Name: "clone", Conditions: []seccomp.Condition{
+					{Operation: seccomp.BitsSet, Value: unix.CLONE_THREAD}, {Operation: seccomp.BitsNotSet, Value: newNamespaces},
+				}},
+				// Such memory would not show as this process's own.
+				when("mmap", 3, seccomp.BitsNotSet, unix.MAP_SHARED|unix.MAP_HUGETLB),
 				// From there on, advice lets root damage the machine's memory.
 				when("madvise", 2, seccomp.LessThan, unix.MADV_HWPOISON),
 			},
@@ -117,10 +133,18 @@ func applySeccomp() error {
 	}})
 }
 
-// resident is the memory that a process has, or 0 if it has ended.
-func resident(pid int) int {
-	var size, pages int
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	_, _ = fmt.Sscan(string(status), &size, &pages)
-	return pages * os.Getpagesize()
+// usageOf is zero for a process that has ended.
+func usageOf(pid int) (u usage) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	for line := range strings.Lines(string(status)) {
+		var name string
+		var amount int
+		switch _, _ = fmt.Sscan(line, &name, &amount); name {
+		case "VmRSS:", "VmSwap:", "VmPTE:":
+			u.memory += amount << 10
+		case "Threads:":
+			u.threads = amount
+		}
+	}
+	return u
 }

@@ -2,18 +2,22 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
 func closed(opened io.Closer, err error) error {
@@ -56,9 +60,43 @@ var ordinary = []attempt{
 	}},
 }
 
+func systemCall(what string, number uintptr, arguments ...uintptr) attempt {
+	a := append(arguments, make([]uintptr, 6)...)
+	return attempt{what, func() error {
+		_, _, errno := unix.RawSyscall6(number, a[0], a[1], a[2], a[3], a[4], a[5])
+		return errno
+	}}
+}
+
+const invalid = ^uintptr(0)
+
+// The kernel would refuse each of these for its arguments, with another error than the filter's.
+var unusual = []attempt{
+	systemCall("tracing", unix.SYS_PTRACE, unix.PTRACE_ATTACH, 0),
+	systemCall("reading a process", unix.SYS_PROCESS_VM_READV, 0, 0, 0, 0, 0, 1),
+	systemCall("writing a process", unix.SYS_PROCESS_VM_WRITEV, 0, 0, 0, 0, 0, 1),
+	systemCall("holding a process", unix.SYS_PIDFD_OPEN, 0, invalid),
+	systemCall("a pair of sockets", unix.SYS_SOCKETPAIR, invalid, invalid),
+	systemCall("removing a file", unix.SYS_UNLINKAT, invalid, 0, invalid),
+	systemCall("forking", unix.SYS_CLONE, unix.CLONE_SIGHAND),
+	systemCall("a thread in a new namespace", unix.SYS_CLONE, unix.CLONE_THREAD|unix.CLONE_NEWUTS),
+	systemCall("controlling a device", unix.SYS_IOCTL, invalid, unix.TCGETS),
+	systemCall("privileged advice", unix.SYS_MADVISE, 1, 0, 1<<20),
+	systemCall("shared memory", unix.SYS_MMAP, 0, 0, 0, unix.MAP_SHARED|unix.MAP_ANONYMOUS, invalid),
+	systemCall("a file in memory", unix.SYS_MEMFD_CREATE, 0, invalid),
+}
+
+// openedByInit stands for a file of the embedding program's.
+var openedByInit, _ = os.Open("/proc/self/exe")
+
 // The workers of these tests are copies of this program, and so try these too.
 var _ = func() bool {
-	attempts = append(attempts, ordinary...)
+	attempts = slices.Concat(attempts, ordinary, unusual, []attempt{{"reading what init opened", func() error {
+		if n, _ := openedByInit.Read(make([]byte, 1)); n == 0 {
+			return unix.EPERM
+		}
+		return nil
+	}}})
 	return true
 }()
 
@@ -73,6 +111,11 @@ func TestAWorkerCanOpenNoFileSocketOrProgram(t *testing.T) {
 		}
 		if !slices.Contains(confinement.Refused, a.what) {
 			t.Errorf("the worker was not kept from %s", a.what)
+		}
+	}
+	for _, a := range unusual {
+		if err := a.try(); errors.Is(err, unix.EPERM) || !slices.Contains(confinement.Refused, a.what) {
+			t.Errorf("%s gives %v here, and the worker was kept from %v", a.what, err, confinement.Refused)
 		}
 	}
 }
@@ -101,6 +144,19 @@ func TestLandlockHoldsByItself(t *testing.T) {
 	for _, a := range ordinary {
 		if version >= since[a.what] && !strings.Contains(string(output), a.what+": false") {
 			t.Errorf("version %d allows %s", version, a.what)
+		}
+	}
+}
+
+func TestAWorkerThatTakesTooMuchIsEnded(t *testing.T) {
+	for want, most := range map[string]usage{"bytes of memory": {1 << 20, 1000}, "threads": {1 << 40, 1}} {
+		w := startIdle(t)
+		limits, _ := os.ReadFile(fmt.Sprintf("/proc/%d/limits", w.process.ID()))
+		if !regexp.MustCompile(`(?s)file size +1048576 +1048576 .*core file size +0 +0 .*open files +132 +132 `).Match(limits) {
+			t.Errorf("its limits are %s", limits)
+		}
+		if w.watch(new(atomic.Int64), most); !strings.Contains(w.cause.Load().Message, want) {
+			t.Errorf("got %v", w.cause.Load())
 		}
 	}
 }

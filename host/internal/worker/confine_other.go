@@ -7,4 +7,6 @@ const Confines = false
 
 func confine(int) (Confinement, error) { return Confinement{}, nil }
 
-func resident(int) int { return 0 }
+func dropInherited() error { return nil }
+
+func usageOf(int) usage { return usage{} }

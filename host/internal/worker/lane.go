@@ -21,6 +21,7 @@ type order struct {
 	Job    *job   `cbor:",omitempty"`
 	Cancel bool   `cbor:",omitempty"`
 	Reply  *reply `cbor:",omitempty"`
+	Shed   bool   `cbor:",omitempty"`
 }
 
 type job struct {

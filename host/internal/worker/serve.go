@@ -7,7 +7,6 @@ import (
 	"math"
 	"net"
 	"os"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -26,7 +25,7 @@ func init() {
 	}
 	child.EndWithParent()
 	log.SetOutput(io.Discard) // Standard error is for a crash.
-	service := &Service{}
+	service := &Service{inherited: dropInherited()}
 	plugin.Serve(&plugin.ServeConfig{HandshakeConfig: handshake, Plugins: plugin.PluginSet{contractName: contract{service}}, Logger: hclog.New(&hclog.LoggerOptions{Level: hclog.Error})})
 	if !service.confined.Load() {
 		syscall.Exit(1)
@@ -36,12 +35,14 @@ func init() {
 
 // Service is what the host asks of a new worker, through go-plugin.
 type Service struct {
-	solo     *sandbox.Solo
-	confined atomic.Bool
+	// inherited is why descriptors from before are still open.
+	inherited error
+	solo      *sandbox.Solo
+	confined  atomic.Bool
 
-	// asking keeps each reply on control with its request.
-	asking  sync.Mutex
 	control *lane
+	// loans has the answers to borrow, which the sandbox calls under its lock.
+	loans chan *reply
 }
 
 // Settings are all that a worker is told of the workspace.
@@ -54,6 +55,9 @@ type Settings struct {
 
 // Confine opens all that the worker will ever have open, and then gives up the right to open more.
 func (s *Service) Confine(settings Settings, confinement *Confinement) (err error) {
+	if s.inherited != nil {
+		return s.inherited
+	}
 	if s.solo, err = sandbox.NewSolo(settings.Plugin, settings.Budget, s.borrow); err != nil {
 		return err
 	}
@@ -68,9 +72,10 @@ func (s *Service) Confine(settings Settings, confinement *Confinement) (err erro
 	if *confinement, err = confine(settings.Plugin.Limits.Memory); err != nil {
 		return err
 	}
-	s.control = lanes[0]
+	s.control, s.loans = lanes[0], make(chan *reply)
 	s.confined.Store(true)
 	go s.pulse()
+	go s.listen()
 	for _, l := range lanes[1:] {
 		go (&relay{lane: l, solo: s.solo, longest: settings.Plugin.Limits.LongestContent()}).serve()
 	}
@@ -94,13 +99,25 @@ func (s *Service) pulse() {
 	}
 }
 
+func (s *Service) listen() {
+	var shedding atomic.Bool
+	for {
+		var o order
+		if orExit(s.control.receive(&o)); o.Reply != nil {
+			s.loans <- o.Reply
+		} else if !shedding.Swap(true) {
+			// It tells the host of each instance, and the answers come here.
+			go func() {
+				defer shedding.Store(false)
+				s.solo.Shed()
+			}()
+		}
+	}
+}
+
 func (s *Service) borrow(bytes int) bool {
-	s.asking.Lock()
-	defer s.asking.Unlock()
-	var answer reply
 	orExit(s.control.send(report{Holds: &bytes}))
-	orExit(s.control.receive(&answer))
-	return !answer.Refused
+	return !(<-s.loans).Refused
 }
 
 // orExit ends a worker that has lost its host.

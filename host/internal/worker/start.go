@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/rpc"
@@ -9,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-plugin"
@@ -47,7 +49,7 @@ func (w *Worker) start(budget int) error {
 	command.Env = append(child.SelfEnv(), "GOTRACEBACK=none", "GODEBUG=containermaxprocs=0", fmt.Sprint("GOMAXPROCS=", min(runtime.GOMAXPROCS(0), runtime.NumCPU())))
 	config := plugin.ClientConfig{HandshakeConfig: handshake, Plugins: plugin.PluginSet{contractName: contract{}}, StartTimeout: startTimeout}
 	if w.process, err = child.Start(command, config); err != nil {
-		return fmt.Errorf("%w %s", err, w.crash.String())
+		return errors.New(strings.TrimSpace(err.Error() + " " + w.crash.String()))
 	}
 	defer time.AfterFunc(startTimeout, w.process.Kill).Stop()
 	if err = w.connect(budget); err != nil {
@@ -62,7 +64,7 @@ func (w *Worker) connect(budget int) error {
 		return err
 	}
 	w.setUp, _ = dispensed.(*rpc.Client)
-	private, err := os.MkdirTemp("", "toolgate-")
+	private, err := os.MkdirTemp(child.TempDir(), "toolgate-")
 	if err != nil {
 		return err
 	}
@@ -93,6 +95,7 @@ func (w *Worker) connect(budget int) error {
 		return err
 	}
 	w.control, w.free = w.lanes[0], make(chan *lane, laneCount)
+	w.control.limit = 64
 	for _, l := range w.lanes[1:] {
 		w.free <- l
 	}

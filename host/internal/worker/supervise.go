@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,34 +22,52 @@ func (w *Worker) supervise(budget int, lend sandbox.Lender) {
 	var silent atomic.Int64
 	w.supervised.Go(func() {
 		defer lend(0)
-		for {
-			var r report
-			err := w.control.receive(&r)
-			if silent.Store(0); err == nil && r.Holds != nil {
-				err = w.control.send(reply{Refused: *r.Holds < 0 || *r.Holds > budget || !lend(*r.Holds)})
-			}
-			if err != nil {
-				w.failOn(err)
-				return
-			}
-		}
+		w.failOn(serveControl(w.control, &silent, budget, lend))
 	})
 	w.supervised.Go(func() {
-		// Its share of the budget, or a compiler's memory, and as much again in garbage.
-		most := max(budget, 2<<30)
-		for checks := time.Tick(checkEvery); ; {
+		for {
 			select {
 			case <-w.process.Ended():
 				return
-			case <-checks:
-			}
-			if time.Duration(silent.Add(1))*checkEvery > patience {
-				w.fail(sandbox.TimedOut, "stopped answering")
-			} else if resident(w.process.ID()) > most {
-				w.fail(sandbox.OverLimit, fmt.Sprintf("took more than %d bytes of memory", most))
+			case <-w.short:
+				_ = w.control.send(order{Shed: true}) // Its reader reports a fault.
 			}
 		}
 	})
+	// Its share of the budget, or a compiler's memory, and as much again in garbage.
+	w.supervised.Go(func() { w.watch(&silent, usage{max(budget, 2<<30), 4*laneCount + 2*runtime.NumCPU()}) })
+}
+
+func serveControl(control *lane, silent *atomic.Int64, budget int, lend sandbox.Lender) (err error) {
+	for err == nil {
+		var r report
+		if err = control.receive(&r); err == nil && r.Holds != nil {
+			err = control.send(order{Reply: &reply{Refused: *r.Holds < 0 || *r.Holds > budget || !lend(*r.Holds)}})
+		}
+		silent.Store(0)
+	}
+	return err
+}
+
+// usage is what a process takes of the machine.
+type usage struct{ memory, threads int }
+
+func (w *Worker) watch(silent *atomic.Int64, most usage) {
+	for checks := time.Tick(checkEvery); ; {
+		select {
+		case <-w.process.Ended():
+			return
+		case <-checks:
+		}
+		switch now := usageOf(w.process.ID()); {
+		case time.Duration(silent.Add(1))*checkEvery > patience:
+			w.fail(sandbox.TimedOut, "stopped answering")
+		case now.memory > most.memory:
+			w.fail(sandbox.OverLimit, fmt.Sprintf("took more than %d bytes of memory", most.memory))
+		case now.threads > most.threads:
+			w.fail(sandbox.OverLimit, fmt.Sprintf("took more than %d threads", most.threads))
+		}
+	}
 }
 
 var errClosed = &sandbox.Error{Kind: sandbox.Cancelled, Message: "the plugin's worker was closed"}

@@ -32,6 +32,7 @@ type Worker struct {
 
 	// control carries the worker's pulse, and its requests for memory.
 	control *lane
+	short   chan struct{}
 	lanes   []*lane
 	free    chan *lane
 
@@ -43,7 +44,7 @@ type Worker struct {
 // Starter returns a function that starts workers, and logs why any of them fails.
 func Starter(log *slog.Logger) sandbox.StartWorker {
 	return func(plugin sandbox.Plugin, budget int, lend sandbox.Lender) (sandbox.Worker, error) {
-		w := &Worker{plugin: plugin, log: log}
+		w := &Worker{plugin: plugin, log: log, short: make(chan struct{}, 1)}
 		if err := w.start(budget); err != nil {
 			return nil, fmt.Errorf("start its worker: %w", err)
 		}
@@ -62,7 +63,9 @@ func (w *Worker) Compile(ctx context.Context, module []byte, memory int) error {
 	if _, refused := errors.AsType[rpc.ServerError](err); refused {
 		return err
 	}
-	w.lost()
+	if w.lost(); !w.process.State().Exited() {
+		return sandbox.ErrWorkerGone
+	}
 	return sandbox.CompilerFailure(w.process.State(), w.crash.String())
 }
 
@@ -90,6 +93,14 @@ func (w *Worker) Run(ctx context.Context, export string, input []byte, effects s
 		return nil, done.Error
 	}
 	return done.Output, nil
+}
+
+// Shed implements sandbox.Worker.
+func (w *Worker) Shed() {
+	select {
+	case w.short <- struct{}{}:
+	default:
+	}
 }
 
 // Ended implements sandbox.Worker.

@@ -78,6 +78,11 @@ func (w *Workspace) cedeFacts(report *config.Report) {
 	owners := map[string]string{}
 	for _, name := range w.Settings.Facts {
 		p := w.Extensions[name]
+		for _, m := range p.Mentions {
+			if known := append(w.Policy.EntityTypes(), m.Others...); !slices.Contains(known, m.Type) {
+				report.Errorf(m.Place, "there is no type %q%s", m.Type, config.Choices(m.Type, known))
+			}
+		}
 		for i, entityType := range p.Types {
 			at := p.Place.At("types").Item(i)
 			if p.Use != "" {

@@ -58,13 +58,16 @@ func TestFaultsInExtensions(t *testing.T) {
 		shipped("http", `url: "https://c.example", header: X`):               "need a token",
 		shipped("http", `url: "https://c.example", ca: db/ca`) + mount("db"): "a file of extension e",
 
-		shipped("sql", `dsn: "sqlite:a.db"`):                                           "a query for each type",
-		shipped("sql", `dsn: "mysql://a/b", types: {Doc: `+query+`}`):                  "sqlite:inventory.db",
-		shipped("sql", `dsn: "postgres://u:hunter2@d/b", types: {Doc: `+query+`}`):     "has a password",
-		shipped("sql", `dsn: {secret: d}, types: {Doc: {query: select 1}}`):            "$1",
-		shipped("sql", `dsn: {secret: d}, types: {Doc: {qeury: select 1}}`):            `did you mean "query"`,
-		shipped("sql", `dsn: {secret: d}, types: {Dog: `+query+`}`) + "facts: [e]":     "declares Dog",
-		shipped("sql", `dsn: "sqlite:db/a.db", types: {Doc: `+query+`}`) + mount("db"): "a file of extension e",
+		shipped("http", `url: "https://c.example", ca: {secret: c}`):                                          "the file's path here",
+		shipped("sql", `dsn: {secret: d}, types: {Doc: {query: "$1", as: {a: string}}}`) + "facts: [e]":       `did you mean "String"`,
+		shipped("sql", `dsn: {secret: d}, types: {Doc: {query: "$1", parents: {Grup: "$1"}}}`) + "facts: [e]": `did you mean "Group"`,
+		shipped("sql", `dsn: "sqlite:a.db"`):                                                                  "a query for each type",
+		shipped("sql", `dsn: "mysql://a/b", types: {Doc: `+query+`}`):                                         "sqlite:inventory.db",
+		shipped("sql", `dsn: "postgres://u:hunter2@d/b", types: {Doc: `+query+`}`):                            "has a password",
+		shipped("sql", `dsn: {secret: d}, types: {Doc: {query: select 1}}`):                                   "$1",
+		shipped("sql", `dsn: {secret: d}, types: {Doc: {qeury: select 1}}`):                                   `did you mean "query"`,
+		shipped("sql", `dsn: {secret: d}, types: {Dog: `+query+`}`) + "facts: [e]":                            "declares Dog",
+		shipped("sql", `dsn: "sqlite:db/a.db", types: {Doc: `+query+`}`) + mount("db"):                        "a file of extension e",
 	} {
 		dir := testkit.Bare(t, files{
 			"toolgate.yaml": settings, "ext/e": program, "db/a.db": "", "policies/a.cedarschema": "entity Doc;",

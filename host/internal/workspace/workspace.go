@@ -92,6 +92,9 @@ func Load(dir string) (*Workspace, error) {
 			source.ResourceTypes = append(source.ResourceTypes, tool.Resource.Type)
 		}
 	}
+	for _, name := range w.Settings.Facts {
+		source.Ceded = append(source.Ceded, w.Extensions[name].Types...)
+	}
 	if w.Policy = policy.Load(source, report); report.Err() == nil {
 		w.cedeFacts(report)
 		for _, plugin := range w.Plugins {
