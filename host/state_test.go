@@ -48,7 +48,7 @@ func TestTheStateQuota(t *testing.T) {
 		"|error: state.set a is refused: the plugin may keep 100 bytes for this user (state.quota)|small")
 	r.want(r.follow(colleagueCaller, "send", script{Steps: []step{{Do: "set", A: "a", B: "x", N: 99}}}), "")
 
-	r.grant("state: true, limits: {effects: 2000, written: 1MiB}")
+	r.grant("state: true, limits: {effects: 2000, written: 1MiB, timeout: 5m}")
 	r.want(r.writing(step{Do: "set", A: "a", B: "x", N: 64<<10 + 1}), api.ToolLimit, "a value has")
 	r.want(r.writing(step{Do: "set", A: "a", B: "x", N: 64 << 10, Times: 17}), api.ToolLimit, "limits.written")
 	r.want(r.writing(step{Do: "set", A: "#", B: "x", Times: 1000}), api.ToolLimit, "up to 1000 keys")
