@@ -37,7 +37,11 @@ var ordinary = []attempt{
 		}
 		return closed(file, err)
 	}},
-	{"listening", func() error { return closed((&net.ListenConfig{}).Listen(context.Background(), "tcp4", "127.0.0.1:0")) }},
+	{"listening", func() error {
+		var plain net.ListenConfig
+		plain.SetMultipathTCP(false) // Only seccomp stops that protocol.
+		return closed(plain.Listen(context.Background(), "tcp4", "127.0.0.1:0"))
+	}},
 	{"running a program", func() error {
 		_, err := syscall.ForkExec("/proc/self/exe", []string{"test", "-test.list=^$"}, nil)
 		return err
