@@ -55,7 +55,11 @@ func (c *call) redeem(capability string) error {
 
 // spend uses up the capability, its approvals and the write's key, all or none.
 func (c *call) spend(tx *store.Tx, claims *capabilities.Claims) error {
-	if err := once.Spend(tx, claims); err != nil {
+	spend := once.SpendUnseen
+	if c.presented {
+		spend = once.Spend
+	}
+	if err := spend(tx, claims); err != nil {
 		return err
 	}
 	for _, id := range claims.Approvals {

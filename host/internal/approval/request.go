@@ -31,7 +31,7 @@ const (
 	Accepted State = "accepted"
 	Rejected State = "rejected"
 	Used     State = "used"
-	// Replaced is a request whose rules changed, or whose approver left the group.
+	// Replaced is a request whose rules changed, whose approver left the group, or that came from a backup.
 	Replaced State = "replaced"
 )
 

@@ -130,7 +130,12 @@ func Spend(tx *store.Tx, id string) error {
 
 // Sweep forgets requests a day after they expire. The ledger keeps their history.
 func Sweep(tx *store.Tx) error {
-	return tx.Do("DELETE FROM approvals WHERE expires < $1", tx.Now().Add(-24*time.Hour).UnixMilli())
+	return tx.Expire("approvals", tx.Now().Add(-24*time.Hour))
+}
+
+// VoidAll withdraws every request that could still be used, and returns how many there were.
+func VoidAll(tx *store.Tx) (int64, error) {
+	return tx.Exec("UPDATE approvals SET state = 'replaced', binding = NULL WHERE state IN ('pending', 'accepted')")
 }
 
 func one(r store.Reader, clause string, args ...any) (*Request, error) {

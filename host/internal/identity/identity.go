@@ -124,6 +124,11 @@ func Revoke(s *store.Store, which string) (revoked *Token, err error) {
 	return revoked, nil
 }
 
+// RevokeAll ends every token, and returns how many there were.
+func RevokeAll(tx *store.Tx) (int64, error) {
+	return tx.Exec("UPDATE tokens SET revoked = $1 WHERE revoked IS NULL", tx.Now().UnixMilli())
+}
+
 func query(r store.Reader, clause string, args ...any) (tokens []*Token, err error) {
 	err = r.Query(func(scan store.Scan) error {
 		var encoded []byte

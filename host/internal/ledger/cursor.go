@@ -26,7 +26,7 @@ func (c cursor) behind() (records int64, leased bool, err error) {
 	if _, err := store.One(c.store, []any{&delivered, &expires}, "SELECT delivered, expires FROM sinks WHERE name = $1", c.name); err != nil {
 		return 0, false, err
 	}
-	last, err = lastSeq(c.store)
+	last, err = LastSeq(c.store)
 	return last - delivered, expires > c.store.Now().UnixMilli(), err
 }
 

@@ -3,9 +3,7 @@ package ledger
 import (
 	"database/sql"
 	"fmt"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -74,41 +72,23 @@ func (j *Journal) Commit(records ...Record) error {
 	return err
 }
 
-// rowsPerInsert lets the records of an ordinary call go in one statement.
-const rowsPerInsert = 4
+var table = &store.Table{Name: "ledger", Columns: []string{"seq", "correlation", "run", "record"}}
 
-// inserts[n] adds n records after the last one.
-var inserts = func() (statements [rowsPerInsert + 1]string) {
-	var rows []string
-	for n := 1; n <= rowsPerInsert; n++ {
-		rows = append(rows, fmt.Sprintf("($%d, $1, $2, $%d)", 2*n+1, 2*n+2))
-		statements[n] = "INSERT INTO ledger (seq, correlation, run, record) VALUES " + strings.Join(rows, ", ")
-	}
-	return statements
-}()
-
-func lastSeq(r store.Reader) (seq int64, err error) {
-	_, err = store.One(r, []any{&seq}, "SELECT COALESCE(MAX(seq), 0) FROM ledger")
-	return seq, err
-}
+// LastSeq returns the number of the latest record, or zero.
+func LastSeq(r store.Reader) (int64, error) { return table.Last(r) }
 
 func (j *Journal) append(tx *store.Tx) error {
 	if j.err != nil {
 		return j.err
 	}
-	seq, err := lastSeq(tx)
+	seq, err := tx.Next(table)
 	if err != nil {
 		return err
 	}
-	for records := range slices.Chunk(j.records, rowsPerInsert) {
-		args := []any{j.Correlation, sql.NullString{String: j.Run, Valid: j.Run != ""}}
-		for _, record := range records {
-			seq++
-			args = append(args, seq, `{"seq":`+strconv.FormatInt(seq, 10)+`,"correlation_id":"`+j.Correlation+`",`+string(record[1:]))
-		}
-		if err := tx.Do(inserts[len(records)], args...); err != nil {
-			return err
-		}
+	for _, record := range j.records {
+		tx.Append(table, seq, j.Correlation, sql.NullString{String: j.Run, Valid: j.Run != ""},
+			`{"seq":`+strconv.FormatInt(seq, 10)+`,"correlation_id":"`+j.Correlation+`",`+string(record[1:]))
+		seq++
 	}
 	return nil
 }

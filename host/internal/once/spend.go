@@ -3,6 +3,7 @@
 package once
 
 import (
+	"errors"
 	"time"
 
 	"github.com/toolgate/toolgate/capabilities"
@@ -21,12 +22,18 @@ func Spend(tx *store.Tx, claims *capabilities.Claims) error {
 	return err
 }
 
+var spent = &store.Table{Name: "spent", Columns: []string{"expires", "id"}}
+
+// SpendUnseen is Spend for a capability that has never left the call that made it. Nothing
+// else can have spent that, so the store need not be asked, though it would still refuse.
+func SpendUnseen(tx *store.Tx, claims *capabilities.Claims) error {
+	tx.Append(spent, claims.Expires*1000, claims.ID)
+	return claims.ValidAt(tx.Now())
+}
+
 // Sweep forgets what has expired.
 func Sweep(tx *store.Tx) error {
 	// The margin keeps a correction of the clock from reviving a capability.
 	const margin = 5 * time.Minute
-	if err := tx.Do("DELETE FROM spent WHERE expires < $1", tx.Now().Add(-margin).UnixMilli()); err != nil {
-		return err
-	}
-	return tx.Do("DELETE FROM writes WHERE expires <= $1", tx.Now().UnixMilli())
+	return errors.Join(tx.Expire("spent", tx.Now().Add(-margin)), tx.Expire("writes", tx.Now()))
 }

@@ -1,51 +1,31 @@
 package store
 
 import (
-	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"runtime"
 	"time"
 )
 
 const (
-	maxQueued = 4096
+	// MaxQueued is how many writes may wait in one process.
+	MaxQueued = 4096
 	maxBatch  = 256
+	// A commit that fails after stalled has found the database locked or silent.
+	// The writes behind it, and those that come within rest, are not made to wait as long again.
+	stalled = time.Second
+	rest    = 250 * time.Millisecond
 )
-
-// A Tx is one write's part of a transaction. No other write runs meanwhile, in any process.
-type Tx struct {
-	statements
-	now time.Time
-}
-
-// Now implements Reader.
-func (tx *Tx) Now() time.Time { return tx.now }
-
-// Exec runs a statement, and returns how many rows it changed.
-func (tx *Tx) Exec(query string, args ...any) (int64, error) {
-	statement, err := tx.statement(query)
-	if err != nil {
-		return 0, err
-	}
-	result, err := statement.ExecContext(context.Background(), args...)
-	if err != nil {
-		return 0, fmt.Errorf("store: %w", err)
-	}
-	return result.RowsAffected()
-}
-
-// Do runs a statement whose count of rows does not matter.
-func (tx *Tx) Do(query string, args ...any) error {
-	_, err := tx.Exec(query, args...)
-	return err
-}
 
 type write struct {
 	run  func(*Tx) error
 	err  error
 	done chan struct{}
+}
+
+// An outcome is how a commit ended.
+type outcome struct {
+	err          error
+	began, ended time.Time
 }
 
 // Write runs a function in a transaction, and returns once that is durable. If
@@ -54,7 +34,7 @@ type write struct {
 func (s *Store) Write(run func(*Tx) error) error {
 	w := &write{run: run, done: make(chan struct{})}
 	if err := s.enqueue(w); err != nil {
-		return err
+		return failure(err)
 	}
 	<-w.done
 	return w.err
@@ -64,61 +44,76 @@ func (s *Store) enqueue(w *write) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closed {
-		return errors.New("store: it is closed")
+		return errors.New("it is closed")
 	}
 	select {
 	case s.queue <- w:
 		return nil
 	default:
-		return errors.New("store: too many writes are waiting")
+		return errors.New("too many writes are waiting")
 	}
+}
+
+// Writable reports how the last commit went or, if that was a while ago, how one goes now.
+func (s *Store) Writable() error {
+	if last := s.last.Load(); last != nil && time.Since(last.ended) < time.Second {
+		return last.err
+	}
+	return s.Write(func(tx *Tx) error { return tx.Do("UPDATE epoch SET probes = probes + 1") })
 }
 
 // commitBatches needs no timer: whatever arrived during one commit is the next batch.
-func (s *Store) commitBatches(connection *sql.Conn) {
-	tx := &Tx{statements: statements{prepare: connection.PrepareContext}}
-	defer close(s.done)
-	defer connection.Close()
-	defer tx.release()
-	for first := range s.queue {
+func (w *writer) commitBatches() {
+	defer close(w.done)
+	defer w.disconnect()
+	for first := range w.queue {
 		// Calls that are ready to run get to join in. With none, this returns at once.
 		runtime.Gosched()
-		batch := []*write{first}
-		for len(batch) < maxBatch && len(s.queue) > 0 {
-			batch = append(batch, <-s.queue)
+		batch := w.gather([]*write{first})
+		last := w.last.Load()
+		if last == nil || last.err == nil || last.ended.Sub(last.began) < stalled || time.Since(last.ended) > rest {
+			last = &outcome{began: time.Now()}
+			batch, last.err = w.commit(batch)
+			last.ended = time.Now()
+			w.last.Store(last)
+			w.work.count(len(batch), last)
 		}
-		err := s.commit(tx, batch)
-		if err != nil {
-			_ = tx.Do("ROLLBACK") // The database may have done so already.
-		}
-		for _, w := range batch {
-			if err != nil {
-				w.err = err
+		for _, one := range batch {
+			if last.err != nil {
+				one.err = last.err
 			}
-			close(w.done)
+			close(one.done)
 		}
 	}
 }
 
-func (s *Store) commit(tx *Tx, batch []*write) error {
-	for _, begin := range s.dialect.begin {
-		if err := tx.Do(begin); err != nil {
-			return err
+func (w *writer) gather(batch []*write) []*write {
+	for len(batch) < maxBatch && len(w.queue) > 0 {
+		batch = append(batch, <-w.queue)
+	}
+	return batch
+}
+
+// commit returns the batch with the writes that came while it waited for its turn.
+func (w *writer) commit(batch []*write) (_ []*write, err error) {
+	defer func() {
+		if err != nil {
+			w.abandon()
+		}
+	}()
+	if err := w.begin(); err != nil {
+		return batch, err
+	}
+	defer w.work.holding(time.Now())
+	batch = w.gather(batch)
+	tx := &Tx{w: w, now: w.Now(), stored: map[*Table]int64{}}
+	for _, one := range batch {
+		if err := tx.run(one); err != nil {
+			return batch, err
 		}
 	}
-	tx.now = s.now()
-	for _, w := range batch {
-		if err := tx.Do("SAVEPOINT one"); err != nil {
-			return err
-		}
-		if w.err = w.run(tx); w.err != nil {
-			if err := tx.Do("ROLLBACK TO SAVEPOINT one"); err != nil {
-				return fmt.Errorf("%w, after: %s", err, w.err.Error())
-			}
-		}
-		if err := tx.Do("RELEASE SAVEPOINT one"); err != nil {
-			return err
-		}
+	if err = tx.flush(); err == nil {
+		_, err = w.exec("COMMIT")
 	}
-	return tx.Do("COMMIT")
+	return batch, err
 }

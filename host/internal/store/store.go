@@ -1,73 +1,132 @@
-// Package store keeps the host's state durable. Writes that arrive together
-// share one commit, and one of them failing never fails the others.
+// Package store keeps the host's state durable, in SQLite or PostgreSQL. Writes
+// that arrive together share one commit, and one of them failing never fails the others.
 package store
 
 import (
-	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/pressly/goose/v3"
 )
+
+// connections is how many one process opens.
+const connections = 8
+
+// A dialect is all that differs between the databases. Every other statement is
+// written once, in SQL that both run.
+type dialect struct {
+	goose goose.Dialect
+	// begin starts a transaction that excludes every other writer.
+	begin string
+	// exclude does so for a migration, if the caller has not.
+	exclude string
+	// clock gives the database's time in microseconds, if it has its own.
+	clock string
+	// place gives a text that is another in a database that was loaded from a dump.
+	place string
+	// layout pairs words in a migration with this database's better words for them.
+	layout        []string
+	rowsPerInsert int
+	// patience bounds the wait for each answer of a database on the network.
+	patience time.Duration
+}
 
 // A Store is an open, migrated database.
 type Store struct {
 	statements
 	db      *sql.DB
-	dialect Dialect
+	dialect *dialect
 	now     func() time.Time
+	// ahead is how far the database's clock is ahead of this machine's.
+	ahead atomic.Int64
+	// present fails if the database is no longer the one that was opened.
+	present func() error
 
 	// mu keeps Close from closing queue under a sender.
 	mu     sync.RWMutex
 	closed bool
 	queue  chan *write
 	done   chan struct{}
+	last   atomic.Pointer[outcome]
+	work   work
 }
 
-// A Reader runs queries: a Store on what is committed, a Tx on its own writes too.
-type Reader interface {
-	// Query calls each for every row, until it returns an error.
-	Query(each func(Scan) error, query string, args ...any) error
-	// Now is the store's clock, by which everything expires.
-	Now() time.Time
-}
+// An Error is a failure of the database.
+type Error struct{ cause error }
 
-// Scan copies the current row into destinations.
-type Scan func(destinations ...any) error
+func (e *Error) Error() string { return "store: " + e.cause.Error() }
+func (e *Error) Unwrap() error { return e.cause }
 
-// One reads the row that a query gives, and reports whether there was one.
-func One(r Reader, destinations []any, query string, args ...any) (found bool, err error) {
-	err = r.Query(func(scan Scan) error {
-		found = true
-		return scan(destinations...)
-	}, query, args...)
-	return found, err
-}
-
-// New migrates db and starts writing to it. The Store closes db.
-func New(db *sql.DB, dialect Dialect, now func() time.Time) (*Store, error) {
-	if err := migrate(db, dialect); err != nil {
-		return nil, errors.Join(err, db.Close())
+func failure(cause error) error {
+	if cause == nil {
+		return nil
 	}
-	writer, err := db.Conn(context.Background())
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
+	return &Error{cause}
+}
+
+// start migrates db and starts writing to it. The Store closes db.
+func start(db *sql.DB, d *dialect, now func() time.Time, locate func() (present func() error)) (*Store, error) {
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
 	s := &Store{
-		statements: statements{prepare: db.PrepareContext},
+		statements: statements{prepare: db.PrepareContext, patience: d.patience},
 		db:         db,
-		dialect:    dialect,
+		dialect:    d,
 		now:        now,
-		queue:      make(chan *write, maxQueued),
+		queue:      make(chan *write, MaxQueued),
 		done:       make(chan struct{}),
 	}
-	go s.commitBatches(writer)
+	w := &writer{Store: s}
+	err := w.connect()
+	if err == nil {
+		err = s.migrate()
+	}
+	if s.present = locate(); err == nil {
+		err = s.Check()
+	}
+	if err != nil {
+		w.disconnect()
+		return nil, errors.Join(err, db.Close())
+	}
+	go w.commitBatches()
 	return s, nil
 }
 
+// Shared reports whether other machines can use the store.
+func (s *Store) Shared() bool { return s.dialect == &postgres }
+
 // Now implements Reader.
-func (s *Store) Now() time.Time { return s.now() }
+func (s *Store) Now() time.Time { return s.now().Add(time.Duration(s.ahead.Load())) }
+
+// Check fails if the database is gone, or a newer release has migrated it. It also sets the clock.
+func (s *Store) Check() error {
+	if err := s.present(); err != nil {
+		return failure(err)
+	}
+	if _, err := s.schema(); err != nil || s.dialect.clock == "" {
+		return err
+	}
+	var micros int64
+	asked := time.Now()
+	if _, err := One(s, []any{&micros}, s.dialect.clock); err != nil {
+		return err
+	}
+	// It was read at some moment in between, and moves only as far as that proves it wrong.
+	theirs := time.UnixMicro(micros)
+	s.ahead.Store(min(max(s.ahead.Load(), int64(time.Until(theirs))), int64(theirs.Sub(asked))))
+	return nil
+}
+
+// Place returns a text that changes when the database is loaded from a dump by its own tools.
+func (s *Store) Place() (place string, err error) {
+	if s.dialect.place != "" {
+		_, err = One(s, []any{&place}, s.dialect.place)
+	}
+	return place, err
+}
 
 // Close finishes the queued writes, and closes the database.
 func (s *Store) Close() error {
@@ -80,53 +139,4 @@ func (s *Store) Close() error {
 	<-s.done
 	s.release()
 	return s.db.Close()
-}
-
-// statements prepares each query once. They run with no context to cancel
-// them: the driver would start a goroutine for each, and the lock wait is bounded.
-type statements struct {
-	prepare  func(context.Context, string) (*sql.Stmt, error)
-	prepared sync.Map
-}
-
-func (s *statements) statement(query string) (*sql.Stmt, error) {
-	cached, ok := s.prepared.Load(query)
-	if !ok {
-		statement, err := s.prepare(context.Background(), query)
-		if err != nil {
-			return nil, fmt.Errorf("store: %w", err)
-		}
-		if cached, ok = s.prepared.LoadOrStore(query, statement); ok {
-			_ = statement.Close()
-		}
-	}
-	statement, _ := cached.(*sql.Stmt)
-	return statement, nil
-}
-
-// Query implements Reader.
-func (s *statements) Query(each func(Scan) error, query string, args ...any) error {
-	statement, err := s.statement(query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(context.Background(), args...)
-	if err != nil {
-		return fmt.Errorf("store: %w", err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := each(rows.Scan); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-func (s *statements) release() {
-	for _, statement := range s.prepared.Range {
-		if statement, ok := statement.(*sql.Stmt); ok {
-			_ = statement.Close()
-		}
-	}
 }

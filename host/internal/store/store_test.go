@@ -130,7 +130,7 @@ func TestAnOlderDatabaseOpensWhole(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Must(t, old.Write(func(tx *store.Tx) error {
 		return errors.Join(tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')"),
-			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DROP TABLE sinks"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
+			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DROP TABLE sinks"), tx.Do("DROP TABLE keys"), tx.Do("DROP TABLE epoch"), tx.Do("DROP TABLE active"), tx.Do("DROP TABLE nodes"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
 	}))
 	testkit.Must(t, old.Close())
 

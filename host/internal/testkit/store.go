@@ -3,6 +3,7 @@ package testkit
 import (
 	"context"
 	"crypto/rand"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -30,37 +30,45 @@ func (c *Clock) Advance(d time.Duration) { c.ahead.Add(int64(d)) }
 // TOOLGATE_TEST_POSTGRES has the address of a PostgreSQL server.
 func Database(t testing.TB, clock *Clock) (open func() *store.Store) {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "a #1?.db")
-	connect := func() (*store.Store, error) { return store.OpenSQLite(path, clock.Now) }
-	if address := os.Getenv("TOOLGATE_TEST_POSTGRES"); address != "" {
-		settings := newSchema(t, address)
-		connect = func() (*store.Store, error) {
-			db := stdlib.OpenDB(*settings)
-			db.SetMaxOpenConns(8)
-			return store.New(db, store.PostgreSQL, clock.Now)
-		}
+	address, connect := filepath.Join(t.TempDir(), "a #1?.db"), store.OpenSQLite
+	if HasPostgres() {
+		address, connect = SeededPostgres(t, ""), store.OpenPostgres
 	}
 	return func() *store.Store {
-		s, err := connect()
+		s, err := connect(address, clock.Now)
 		Must(t, err)
 		t.Cleanup(func() { _ = s.Close() })
 		return s
 	}
 }
 
-func newSchema(t testing.TB, address string) *pgx.ConnConfig {
-	settings, err := pgx.ParseConfig(address)
+// HasPostgres reports whether the tests are to run on PostgreSQL.
+func HasPostgres() bool { return os.Getenv("TOOLGATE_TEST_POSTGRES") != "" }
+
+// SeededPostgres runs a script in a schema of its own, and returns the DSN.
+// It skips the test unless TOOLGATE_TEST_POSTGRES is set.
+func SeededPostgres(t testing.TB, script string) (dsn string) {
+	t.Helper()
+	if !HasPostgres() {
+		t.Skip("TOOLGATE_TEST_POSTGRES is not set")
+	}
+	u, err := url.Parse(os.Getenv("TOOLGATE_TEST_POSTGRES"))
 	Must(t, err)
-	ctx, name := context.Background(), "test_"+strings.ToLower(rand.Text())
-	admin, err := pgx.ConnectConfig(ctx, settings.Copy())
+	query, schema := u.Query(), "test_"+strings.ToLower(rand.Text())
+	query.Set("search_path", schema+",pg_catalog")
+	u.RawQuery = query.Encode()
+	RunSQL(t, u.String(), "CREATE SCHEMA "+schema+";"+script)
+	t.Cleanup(func() { RunSQL(t, u.String(), "DROP SCHEMA "+schema+" CASCADE") })
+	return u.String()
+}
+
+// RunSQL runs a script in PostgreSQL.
+func RunSQL(t testing.TB, dsn, script string) {
+	t.Helper()
+	ctx := context.Background()
+	session, err := pgx.Connect(ctx, dsn)
 	Must(t, err)
-	_, err = admin.Exec(ctx, "CREATE SCHEMA "+name)
+	defer session.Close(ctx)
+	_, err = session.Exec(ctx, script)
 	Must(t, err)
-	t.Cleanup(func() {
-		_, err := admin.Exec(ctx, "DROP SCHEMA "+name+" CASCADE")
-		Must(t, err)
-		Must(t, admin.Close(ctx))
-	})
-	settings.RuntimeParams["search_path"] = name
-	return settings
 }

@@ -1,0 +1,57 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+// A lock on a table would also be one against its vacuum.
+const lockWriters = "SELECT pg_advisory_xact_lock(hashtext('toolgate'), hashtext(current_schema()))"
+
+var postgres = dialect{
+	goose: goose.DialectPostgres,
+	// A node that freezes in its turn is cut off.
+	begin: `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '3s';
+		SET LOCAL idle_in_transaction_session_timeout = '5s'; ` + lockWriters,
+	exclude:       "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; " + lockWriters,
+	clock:         "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT",
+	place:         "SELECT 'ledger'::regclass::oid || ' ' || 'approvals'::regclass::oid",
+	rowsPerInsert: 64,
+	patience:      4 * time.Second,
+}
+
+// OpenPostgres opens a database that any number of processes may share. Its errors do not repeat the address, which may have a password.
+func OpenPostgres(address string, now func() time.Time) (*Store, error) {
+	settings, err := pgx.ParseConfig(address)
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, file
+	} else if err != nil {
+		return nil, errors.New("it is not a PostgreSQL address; write it as in postgres://user@host/database, with a password's punctuation in % escapes")
+	}
+	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "toolgate")
+	// Of several hosts, each gets a part of the patience.
+	settings.ConnectTimeout = cmp.Or(settings.ConnectTimeout, postgres.patience/2)
+	// A standby would show tokens that have been revoked.
+	settings.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	db := stdlib.OpenDB(*settings, stdlib.OptionAfterConnect(prepareSession))
+	db.SetConnMaxLifetime(time.Minute) // A server that has moved is found within this time.
+	return start(db, &postgres, now, func() func() error { return func() error { return nil } })
+}
+
+func prepareSession(ctx context.Context, session *pgx.Conn) error {
+	if encoding := session.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
+		return errors.Join(fmt.Errorf("its encoding is %s, which cannot hold every record; create it with ENCODING 'UTF8'", encoding), session.Close(ctx))
+	}
+	// With that setting off, a crash could undo a commit.
+	_, err := session.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off'")
+	return err
+}
