@@ -56,6 +56,7 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/tracing
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/node
@@ -92,6 +93,8 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/backup
+            - github.com/toolgate/toolgate/host/internal/rollout
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/internal/extend
             - github.com/toolgate/toolgate/host/internal/worker
@@ -132,6 +135,7 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/tracing
             - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
@@ -170,6 +174,8 @@ linters:
           list-mode: lax
           files:
             - "**/host/internal/approval/*.go"
+            - "**/host/internal/backup/*.go"
+            - "**/host/internal/rollout/*.go"
             - "**/host/internal/once/*.go"
             - "**/host/internal/identity/*.go"
             - "**/host/internal/keys/*.go"
@@ -178,6 +184,8 @@ linters:
             - "!$test"
           deny: *upward
           allow:
+            - github.com/toolgate/toolgate/host/internal/approval
+            - github.com/toolgate/toolgate/host/internal/rollout
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api
@@ -229,6 +237,7 @@ linters:
             - "**/host/internal/config/*.go"
             - "**/host/internal/store/*.go"
             - "**/host/internal/child/*.go"
+            - "**/host/internal/tracing/*.go"
             - "**/host/api/*.go"
             - "!$test"
           deny: *upward

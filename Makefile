@@ -47,8 +47,16 @@ build:
 generate:
 	go generate ./host/internal/wire
 
+# Whatever opens a store imports it. The sandbox's tests do so only for their fixtures.
+WITH_STORE = $$(go list -test -f '{{.ForTest}} {{.Deps}}' ./... | awk '/^git.*internal\/store[] ]/ && $$1 !~ /sandbox|worker/ {print $$1}' | sort -u)
+
 test:
-	go test ./...
+	TOOLGATE_TEST_POSTGRES= go test ./...
+ifdef TOOLGATE_TEST_POSTGRES
+	go test $(WITH_STORE)
+else
+	@echo 'Skipped: the run of these tests on PostgreSQL, and those of a cluster. To include them: .ci/with-postgres make test'
+endif
 
 # Compiling Wasm under the race detector is slow, so the shared fixtures are built without it first.
 race:

@@ -66,17 +66,18 @@ func TestEveryBindingIsChecked(t *testing.T) {
 	issuer, verifier := parties()
 	token := must(issuer.Issue(claims()))
 	changes := map[*Error]func(*Binding){
-		ErrIssuer:    func(b *Binding) { b.Issuer += "/" },
-		ErrAudience:  func(b *Binding) { b.Audience = "" },
-		ErrSubject:   func(b *Binding) { b.User = "U-1" },
-		ErrAgent:     func(b *Binding) { b.Actor.Agent = "a-2" },
-		ErrTool:      func(b *Binding) { b.Tool = "sen" },
-		ErrScope:     func(b *Binding) { b.Scope = "" },
-		ErrResource:  func(b *Binding) { b.Resources = append(b.Resources, `Domain::"other.example"`) },
-		ErrArguments: func(b *Binding) { b.Arguments = Digest([]byte(`{"a":1}`)) },
-		ErrModule:    func(b *Binding) { b.Module = Digest(nil) },
-		ErrPolicy:    func(b *Binding) { b.Policy = Digest(nil) },
-		ErrHolder:    func(b *Binding) { b.Holder = Holder{} },
+		ErrIssuer:              func(b *Binding) { b.Issuer += "/" },
+		ErrAudience:            func(b *Binding) { b.Audience = "" },
+		ErrSubject:             func(b *Binding) { b.User = "U-1" },
+		ErrAgent:               func(b *Binding) { b.Actor.Agent = "a-2" },
+		ErrTool:                func(b *Binding) { b.Tool = "sen" },
+		ErrScope:               func(b *Binding) { b.Scope = "" },
+		ErrResource:            func(b *Binding) { b.Resources = append(b.Resources, `Domain::"other.example"`) },
+		ErrArguments:           func(b *Binding) { b.Arguments = Digest([]byte(`{"a":1}`)) },
+		ErrModule:              func(b *Binding) { b.Module = Digest(nil) },
+		ErrPolicy:              func(b *Binding) { b.Policy = Digest(nil) },
+		ErrHolder:              func(b *Binding) { b.Holder = Holder{} },
+		{Code: ErrPolicy.Code}: func(b *Binding) { b.Version = "2" },
 	}
 	if fields := reflect.TypeFor[Binding]().NumField(); len(changes) != fields {
 		t.Fatalf("a binding has %d parts, and %d are tested", fields, len(changes))
@@ -84,7 +85,7 @@ func TestEveryBindingIsChecked(t *testing.T) {
 	for want, change := range changes {
 		binding := claims().Binding
 		change(&binding)
-		if _, err := verifier.Verify(token, binding, now); !errors.Is(err, want) {
+		if _, err := verifier.Verify(token, binding, now); err == nil || err.(*Error).Code != want.Code { //nolint:errorlint // It is not wrapped.
 			t.Errorf("got %v, want %s", err, want.Code)
 		}
 	}

@@ -32,7 +32,9 @@ type Binding struct {
 	Arguments string `json:"arguments"`
 	Module    string `json:"module"`
 	Policy    string `json:"policy"`
-	Holder    Holder `json:"cnf"`
+	// Version names the grants and facts that go with Policy, if the issuer has such.
+	Version string `json:"version,omitempty"`
+	Holder  Holder `json:"cnf"`
 }
 
 // An Actor is the agent that acts for the user (RFC 8693).

@@ -92,7 +92,7 @@ func (v *Verifier) Verify(token string, want Binding, now time.Time) (*Claims, e
 		{slices.Equal(claims.Resources, want.Resources), ErrResource},
 		{claims.Arguments == want.Arguments, ErrArguments},
 		{claims.Module == want.Module, ErrModule},
-		{claims.Policy == want.Policy, ErrPolicy},
+		{claims.Policy == want.Policy && claims.Version == want.Version, ErrPolicy},
 	} {
 		if !check.holds {
 			return nil, check.err

@@ -37,7 +37,7 @@ func (c *call) read(ctx context.Context) error {
 	var known bool
 	if c.tool, known = c.Workspace.Tools[c.proposal.Tool]; !known {
 		// With no facts there is no suggestion, and the answer is the same.
-		names, _ := c.host.visible(ctx, c.caller, slices.Collect(maps.Keys(c.Workspace.Tools)))
+		names, _ := visible(ctx, c.Version, c.caller, slices.Collect(maps.Keys(c.Workspace.Tools)))
 		name := c.safe(c.proposal.Tool, maxLabel)
 		return stopf(api.ToolUnknown, "there is no tool %q%s", name, config.Suggest(name, slices.Values(names)))
 	}
@@ -71,7 +71,7 @@ func (c *call) checkEnvelope() error {
 
 // invalid explains bad input, but only to a caller who may know of the tool.
 func (c *call) invalid(ctx context.Context, cause error) error {
-	switch names, err := c.host.visible(ctx, c.caller, []string{c.tool.Name}); {
+	switch names, err := visible(ctx, c.Version, c.caller, []string{c.tool.Name}); {
 	case err != nil:
 		return c.adopt(policy.FactsUnavailable(err))
 	case len(names) == 0:
@@ -135,7 +135,7 @@ func (c *call) findModule() (err error) {
 // binding is what the call's capability must be tied to, as the host finds it now.
 func (c *call) binding() capabilities.Binding {
 	b := capabilities.Binding{
-		Issuer:    c.Workspace.Settings.PublicURL,
+		Issuer:    c.PublicURL(),
 		Audience:  audience,
 		User:      c.caller.User,
 		Actor:     capabilities.Actor{Agent: c.caller.Agent},
@@ -144,6 +144,7 @@ func (c *call) binding() capabilities.Binding {
 		Arguments: c.arguments.Digest,
 		Module:    c.plugin.Digest,
 		Policy:    c.Workspace.Policy.Digest,
+		Version:   c.Workspace.Version,
 		Holder:    c.Holder,
 	}
 	if slices.Contains(c.caller.Scopes, c.tool.Scope) {

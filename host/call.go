@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cedar-policy/cedar-go/types"
@@ -15,13 +16,14 @@ import (
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/tracing"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 // Call takes a proposal down the whole path: Authorize, then Execute. Whatever
 // happens, it is in the Result, and in the ledger before the Result is returned.
 func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposal) api.Result {
-	return h.govern(ctx, caller, proposal, func(c *call) error {
+	return h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) error {
 		capability, err := c.authorize(ctx)
 		if err != nil || proposal.DryRun {
 			return err
@@ -33,7 +35,7 @@ func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposa
 // Authorize decides a proposal. A capability lets this Host execute it once,
 // within two minutes. Only a success has one, and not a dry run or a replayed write.
 func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Proposal) (capability string, result api.Result) {
-	result = h.govern(ctx, caller, proposal, func(c *call) (err error) {
+	result = h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) (err error) {
 		capability, err = c.authorize(ctx)
 		return err
 	})
@@ -45,12 +47,12 @@ func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Pr
 
 // Execute runs the proposal that a capability was issued for, and spends it.
 func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Proposal, capability string) api.Result {
-	return h.govern(ctx, caller, proposal, func(c *call) error {
+	return h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) error {
 		c.presented = true
 		if proposal.DryRun {
 			return stopf(api.InputInvalid, "a dry run has nothing to execute")
 		}
-		if err := c.read(ctx); err != nil {
+		if err := c.take(ctx, step{"read", c.read}); err != nil {
 			return err
 		}
 		return c.execute(ctx, capability)
@@ -58,44 +60,51 @@ func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Prop
 }
 
 func (c *call) authorize(ctx context.Context) (capability string, err error) {
-	for _, step := range []func(context.Context) error{
-		c.read,    // the registry, the arguments, the resources
-		c.decide,  // the host's facts, and policy
-		c.narrow,  // the grants, for this call alone
-		c.consult, // people, if policy asks for them
-	} {
-		if err := step(ctx); err != nil {
-			return "", err
-		}
+	if err := c.take(ctx,
+		step{"read", c.read},       // the registry, the arguments, the resources
+		step{"decide", c.decide},   // the host's facts, and policy
+		step{"narrow", c.narrow},   // the grants, for this call alone
+		step{"consult", c.consult}, // people, if policy asks for them
+	); err != nil || c.proposal.DryRun {
+		return "", err
 	}
-	if c.proposal.DryRun {
-		return "", nil
-	}
+	_, span := tracing.Step(ctx, "issue")
+	defer span.End()
 	return c.issue()
 }
 
 func (c *call) execute(ctx context.Context, capability string) error {
-	if err := c.redeem(capability); err != nil {
-		return err
-	}
-	return c.run(ctx)
+	return c.take(ctx,
+		step{"redeem", func(context.Context) error { return c.redeem(capability) }},
+		step{"run", c.run},
+	)
 }
 
-// govern is the one door: it takes a call along a path, and records how it ended.
-func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Proposal, path func(*call) error) api.Result {
+// govern is the one door: it takes a call along a path, under one version of the workspace, and records how it ended.
+func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Proposal, path func(context.Context, *call) error) (result api.Result) {
 	if !h.enter() {
 		return api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: ErrClosed.Error()}
 	}
 	defer h.leave()
-	c := &call{Node: h.node, host: h, caller: withAgent(caller), proposal: proposal, stage: ledger.Decision}
+	c := &call{caller: withAgent(caller), proposal: proposal, stage: ledger.Decision}
+	ctx, observed := h.observe(ctx, c)
+	defer func() { observed(result) }()
+
+	var err error
+	c.Version, err = h.node.Enter()
+	defer c.Leave()
 	c.journal, c.began = ledger.NewJournal(c.Store), c.Store.Now().UTC()
-	return c.finish(ctx, path(c))
+	if _, behind := errors.AsType[*node.BehindError](err); behind {
+		return c.finish(ctx, c.adopt(policy.OutOfDate(err)))
+	} else if err != nil {
+		return c.giveUp(err)
+	}
+	return c.finish(ctx, path(ctx, c))
 }
 
 // A call is one proposal on its way. Each step fills in the fields that the next ones need.
 type call struct {
-	*node.Node
-	host     *Host
+	*node.Version
 	caller   api.Caller
 	proposal api.Proposal
 	began    time.Time

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gofrs/flock"
 
@@ -73,23 +72,14 @@ func (r *rig) noPuppetRuns() bool {
 	return free
 }
 
-func (r *rig) eventually(what string, holds func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("it never came about that %s\n%s", what, r.logged())
-		}
-	}
-}
-
 func (r *rig) awaitLog(text string) {
 	r.t.Helper()
-	r.eventually("the log has "+text, func() bool { return strings.Contains(r.logged(), text) })
+	testkit.Eventually(r.t, "the log has "+text, func() bool { return strings.Contains(r.logged(), text) })
 }
 
 func (r *rig) recovers() {
 	r.t.Helper()
-	r.eventually("a call succeeds", func() bool { return r.notify(colleague).Status == api.Success })
+	testkit.Eventually(r.t, "a call succeeds", func() bool { return r.notify(colleague).Status == api.Success })
 }
 
 // sentWith sends a mail, and checks the secret that went with it.

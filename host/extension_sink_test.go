@@ -78,7 +78,7 @@ func (r *rig) ledgerText() string {
 func (r *rig) wantCollected(c *collector) {
 	r.t.Helper()
 	want := r.ledgerText()
-	r.eventually("the collector catches up", func() bool { return len(c.text()) >= len(want) })
+	testkit.Eventually(r.t, "the collector catches up", func() bool { return len(c.text()) >= len(want) })
 	if got := c.text(); got != want || want == "" {
 		r.t.Fatalf("the collector has\n%.2000s\nand the ledger\n%.2000s", got, want)
 	}
@@ -91,12 +91,12 @@ func TestASinkCatchesUpAfterAnOutageAndARestart(t *testing.T) {
 
 	c.status.Store(http.StatusTemporaryRedirect)
 	r.want(r.notify(colleague), "")
-	r.eventually("it has tried again", func() bool { return c.refused.Load() >= 3 })
+	testkit.Eventually(r.t, "it has tried again", func() bool { return c.refused.Load() >= 3 })
 	if count := strings.Count(r.logged(), "is not taking records"); count != 1 {
 		t.Errorf("the outage was logged %d times", count)
 	}
-	r.eventually("its status shows the outage", func() bool {
-		got := r.node.CheckExtensions(t.Context())[0]
+	testkit.Eventually(r.t, "its status shows the outage", func() bool {
+		got := r.node.Current().CheckExtensions(t.Context())[0]
 		return got.Name == "siem" && got.Behind == 5 && strings.Contains(fmt.Sprint(got.Err), "status 307")
 	})
 	c.status.Store(http.StatusOK)
@@ -143,7 +143,7 @@ func TestHostsThatShareAWorkspaceDeliverInOrder(t *testing.T) {
 		calls.Go(func() {
 			for range 20 {
 				other.Call(t.Context(), staff, proposal("calculator", sum))
-				n.CheckExtensions(t.Context()) // It delivers at once, so that the hosts contend.
+				n.Current().CheckExtensions(t.Context()) // It delivers at once, so that the hosts contend.
 			}
 		})
 	}
@@ -158,7 +158,7 @@ func TestADeadSinkLosesNothingAndBlocksNothing(t *testing.T) {
 			r := puppetRig(t, "{file: mail_token}", "timeout: 24h", "sinks: [puppet]")
 			r.write(files{"mood": mood})
 			r.want(r.notify(colleague), "")
-			r.eventually("it was started", func() bool { return len(r.notes("pids")) > 0 })
+			testkit.Eventually(r.t, "it was started", func() bool { return len(r.notes("pids")) > 0 })
 			r.want(r.notify(colleague), "")
 			r.stop()
 			if got := r.notes("delivered"); len(got) > 0 {
@@ -166,7 +166,7 @@ func TestADeadSinkLosesNothingAndBlocksNothing(t *testing.T) {
 			}
 			r.restart(files{"mood": ""})
 			count := len(r.records(""))
-			r.eventually("it catches up", func() bool { return len(r.notes("delivered")) >= count })
+			testkit.Eventually(r.t, "it catches up", func() bool { return len(r.notes("delivered")) >= count })
 			for i, seq := range r.notes("delivered") {
 				if seq != strconv.Itoa(i+1) {
 					t.Fatalf("it took %v", r.notes("delivered"))

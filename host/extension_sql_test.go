@@ -101,7 +101,7 @@ func TestFactsComeOnlyFromTheLiveDatabase(t *testing.T) {
 
 func (r *rig) entity(entityType cedar.EntityType, id cedar.String) (cedar.Entity, error) {
 	uid := cedar.NewEntityUID(entityType, id)
-	facts, err := r.node.Facts(r.t.Context(), func() []cedar.EntityUID { return []cedar.EntityUID{uid} })
+	facts, err := r.node.Current().Facts(r.t.Context(), func() []cedar.EntityUID { return []cedar.EntityUID{uid} })
 	if err != nil {
 		return cedar.Entity{}, err
 	}
@@ -145,7 +145,7 @@ func TestAQueryThatIsWrongFailsAtTheStart(t *testing.T) {
 		"select id from teams where id = $1, as: {a: Bool}": "neither a column nor a set",
 	} {
 		r.restart(files{"toolgate.yaml": strings.Replace(good, "select id from teams where id = $1", query, 1)})
-		if got := fmt.Sprint(r.node.CheckExtensions(t.Context())[0].Err); !strings.Contains(got, "types.Team") || !strings.Contains(got, want) {
+		if got := fmt.Sprint(r.node.Current().CheckExtensions(t.Context())[0].Err); !strings.Contains(got, "types.Team") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %s", query, got)
 		}
 	}

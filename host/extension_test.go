@@ -59,7 +59,7 @@ func TestAHungExtensionIsKilledAtItsDeadline(t *testing.T) {
 	r.write(files{"mood": "hang"})
 	r.want(r.notify(colleague), api.PolicyDeferred)
 	r.awaitLog("did not answer within 300ms")
-	r.eventually("it is killed", r.noPuppetRuns)
+	testkit.Eventually(r.t, "it is killed", r.noPuppetRuns)
 	r.write(files{"mood": ""})
 	r.recovers()
 }
@@ -112,7 +112,7 @@ func TestADeadSecretProviderSendsNothing(t *testing.T) {
 func TestAProvidedSecretIsFetchedOnceAndKnownBeforeUse(t *testing.T) {
 	r := puppetRig(t, "{extension: puppet}", "", "")
 	const value = "mail_token-for-FIRST-LOGIN-8D1F"
-	r.eventually("it is recognised", func() bool { return r.node.Secrets.In([]byte(value)) })
+	testkit.Eventually(r.t, "it is recognised", func() bool { return r.node.Current().Secrets.In([]byte(value)) })
 	r.want(r.notify(value+"@corp.example"), api.InputInvalid, "one of the host's secrets")
 	r.clock.Advance(5 * time.Minute)
 	var calls sync.WaitGroup
@@ -179,7 +179,7 @@ func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	testkit.Must(t, command.Start())
 	lines := bufio.NewScanner(out)
 	lines.Scan()
-	r.eventually("it runs", func() bool { return !r.noPuppetRuns() })
+	testkit.Eventually(r.t, "it runs", func() bool { return !r.noPuppetRuns() })
 	// An extension that shared the host's input would take some of these.
 	for i := range 200 {
 		fmt.Fprintln(in, i)
@@ -193,7 +193,7 @@ func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	}
 	testkit.Must(t, command.Process.Kill())
 	_ = command.Wait()
-	r.eventually("it ends", r.noPuppetRuns)
+	testkit.Eventually(r.t, "it ends", r.noPuppetRuns)
 }
 
 func TestASecretIsRefusedInAnExtensionsEnvironment(t *testing.T) {
@@ -244,7 +244,7 @@ func TestTheExampleExtension(t *testing.T) {
 		{"{internal: [a]}", "sinks: [domains]", "use it as a ledger sink, which it is not"},
 	} {
 		declare(c.config, c.uses)
-		if got := r.node.CheckExtensions(t.Context()); !strings.Contains(fmt.Sprint(got[0].Err), c.want) {
+		if got := r.node.Current().CheckExtensions(t.Context()); !strings.Contains(fmt.Sprint(got[0].Err), c.want) {
 			t.Errorf("got %+v, want %s", got, c.want)
 		}
 		r.want(r.notify(colleague), api.PolicyDeferred)

@@ -43,7 +43,7 @@ func vaultRig(t *testing.T) *devVault {
 	v.process.Env, v.process.Stderr = []string{"HOME=" + t.TempDir(), "VAULT_ADDR=" + v.address}, t.Output()
 	testkit.Must(t, v.process.Start())
 	t.Cleanup(v.kill)
-	r.eventually("Vault is up", func() bool {
+	testkit.Eventually(r.t, "Vault is up", func() bool {
 		_, err := v.try("secret/data/toolgate/mail", `{"data": {"token": "first-value", "number": 1}}`)
 		return err == nil
 	})
@@ -134,7 +134,7 @@ func TestSecretsFromARealVault(t *testing.T) {
 	v.sentWith("second-value")
 	v.clock.Advance(time.Minute)
 	v.sendsNothing("no answer from")
-	if got := v.node.CheckExtensions(t.Context())[0]; !strings.Contains(fmt.Sprint(got.Err), "no answer from") {
+	if got := v.node.Current().CheckExtensions(t.Context())[0]; !strings.Contains(fmt.Sprint(got.Err), "no answer from") {
 		t.Errorf("got %+v", got)
 	}
 	if all := v.logged() + v.ledgerText(); strings.Contains(all, "-value") || strings.Contains(all, rootToken) {

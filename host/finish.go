@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/tracing"
 )
 
 // A stop ends a call with a code. Its detail is for the operator alone.
@@ -28,17 +29,24 @@ func stopf(code api.Code, format string, args ...any) *stop {
 // finish makes the result of a call that ended with err, and commits the
 // journal. Nothing is returned that the ledger does not know of.
 func (c *call) finish(ctx context.Context, err error) api.Result {
+	_, span := tracing.Step(ctx, "record")
+	defer span.End()
 	failed := c.commit(err)
 	// The commit may also spend the capability, so a conflict there is the call's real end.
 	if _, conflict := c.explain(failed); failed != nil && conflict {
 		failed = c.commit(failed)
 	}
 	if failed != nil {
-		c.replayed = nil
-		c.conclude(c.unavailable(failed))
-	} else {
-		c.deliver(ctx)
+		return c.giveUp(failed)
 	}
+	c.deliver(ctx)
+	return c.final()
+}
+
+// giveUp ends a call that cannot be recorded.
+func (c *call) giveUp(cause error) api.Result {
+	c.replayed = nil
+	c.conclude(c.unavailable(cause))
 	return c.final()
 }
 

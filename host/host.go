@@ -73,7 +73,7 @@ func Open(ctx context.Context, dir string, options ...Option) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.WarnOfSecrets()
+	n.Current().WarnOfSecrets()
 	return On(n), nil
 }
 
@@ -109,23 +109,43 @@ func (h *Host) Close() error {
 	return h.node.Close()
 }
 
+// Reload checks the workspace's files, and makes them the version that every
+// process on the store follows. After an error, the running version stays.
+func (h *Host) Reload(ctx context.Context) error {
+	if !h.enter() {
+		return ErrClosed
+	}
+	defer h.leave()
+	_, _, err := h.node.Reload(ctx)
+	return err
+}
+
 // Tools lists, by name, the tools of which some call by this caller could be permitted.
 func (h *Host) Tools(ctx context.Context, caller api.Caller) ([]api.Tool, error) {
 	if err := identity.Check(caller); err != nil {
 		return nil, err
 	}
-	names, err := h.visible(ctx, withAgent(caller), slices.Sorted(maps.Keys(h.node.Workspace.Tools)))
+	if !h.enter() {
+		return nil, ErrClosed
+	}
+	defer h.leave()
+	v, err := h.node.Enter()
+	defer v.Leave()
+	if err != nil {
+		return nil, err
+	}
+	names, err := visible(ctx, v, withAgent(caller), slices.Sorted(maps.Keys(v.Workspace.Tools)))
 	tools := make([]api.Tool, len(names))
 	for i, name := range names {
-		tools[i] = h.node.Workspace.Tools[name].Tool.Tool
+		tools[i] = v.Workspace.Tools[name].Tool.Tool
 	}
 	return tools, err
 }
 
 // visible keeps the names of the tools that the caller may know of.
-func (h *Host) visible(ctx context.Context, caller api.Caller, names []string) ([]string, error) {
-	rules := h.node.Workspace.Policy
-	facts, err := h.node.Facts(ctx, func() (roots []cedar.EntityUID) {
+func visible(ctx context.Context, v *node.Version, caller api.Caller, names []string) ([]string, error) {
+	rules := v.Workspace.Policy
+	facts, err := v.Facts(ctx, func() (roots []cedar.EntityUID) {
 		for _, name := range names {
 			roots = append(roots, rules.Roots(caller, name, nil)...)
 		}

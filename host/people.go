@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -38,7 +39,7 @@ func (c *call) consult(ctx context.Context) error {
 		return err
 	}
 	if request != nil {
-		member, err := c.host.membership(ctx, request.Approvers())
+		member, err := membership(ctx, c.Version, request.Approvers())
 		if err != nil {
 			return c.adopt(policy.FactsUnavailable(err))
 		}
@@ -144,7 +145,7 @@ func (c *call) wait(request *approval.Request, slots []approval.Slot) error {
 	if request != nil {
 		c.result.Approval = &api.Approval{
 			ID:      request.ID,
-			URL:     c.Workspace.Settings.PublicURL + "/approvals/" + request.ID,
+			URL:     c.PublicURL() + "/approvals/" + request.ID,
 			Command: c.Command("approvals accept " + request.ID),
 			Expires: request.Expires,
 		}
@@ -159,6 +160,11 @@ func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, err
 		return api.Standing{}, ErrClosed
 	}
 	defer h.leave()
+	v, err := h.node.Enter()
+	defer v.Leave()
+	if err != nil {
+		return api.Standing{}, err
+	}
 	person, err := identity.Authenticate(h.node.Store, answer.Token)
 	if err != nil {
 		return api.Standing{}, err
@@ -167,7 +173,7 @@ func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, err
 	if err != nil {
 		return api.Standing{}, err
 	}
-	member, err := h.membership(ctx, append(request.Approvers(), person.User))
+	member, err := membership(ctx, v, append(request.Approvers(), person.User))
 	if err != nil {
 		return api.Standing{}, fmt.Errorf("read the facts: %w", err)
 	}
@@ -181,8 +187,8 @@ func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, err
 	return standing, nil
 }
 
-func (h *Host) membership(ctx context.Context, users []string) (approval.Membership, error) {
-	facts, err := h.node.Facts(ctx, func() (roots []cedar.EntityUID) {
+func membership(ctx context.Context, v *node.Version, users []string) (approval.Membership, error) {
+	facts, err := v.Facts(ctx, func() (roots []cedar.EntityUID) {
 		for _, user := range users {
 			roots = append(roots, policy.User(user))
 		}

@@ -65,6 +65,7 @@ func (c *call) introduce() {
 func (c *call) decisionRecord() ledger.Record {
 	r := c.record(ledger.Decision)
 	r.Outcome, r.Reasons, r.Permits = c.result.Outcome, c.result.Reasons, c.decision.Permits
+	r.Version = c.Workspace.Version
 	r.Resources, r.Policy, r.Approval, r.DryRun = c.recordedResources(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
 	return r
 }

@@ -78,7 +78,11 @@ func newRig(t *testing.T, extra files, options ...host.Option) *rig {
 	}
 	r.upstream = httptest.NewServer(r)
 	t.Cleanup(r.upstream.Close)
-	t.Cleanup(r.stop)
+	t.Cleanup(func() {
+		if r.stop(); t.Failed() {
+			t.Log(r.logged())
+		}
+	})
 	r.write(files{"toolgate.yaml": settings, "mail_token": canary + "\n"})
 	r.restart(extra)
 	return r
@@ -148,7 +152,7 @@ func (r *rig) restart(changed files) {
 	r.stop()
 	r.write(changed)
 	r.Host, r.node = r.open()
-	r.front, r.sessions = httptest.NewServer(server.Handler(r.Host, r.node)), map[string]*mcp.ClientSession{}
+	r.front, r.sessions = httptest.NewServer(server.New(r.Host, r.node)), map[string]*mcp.ClientSession{}
 }
 
 func (r *rig) open() (*host.Host, *node.Node) {
@@ -234,7 +238,7 @@ func (r *rig) notify(recipient string) api.Result {
 func (r *rig) want(result api.Result, code api.Code, texts ...string) api.Result {
 	r.t.Helper()
 	if result.Code != code || result.Status != code.Status() {
-		r.t.Fatalf("got %s %s (%s), want %q\n%s", result.Status, result.Code, result.Message, code, r.logged())
+		r.t.Fatalf("got %s %s (%s), want %q", result.Status, result.Code, result.Message, code)
 	}
 	for _, text := range texts {
 		if said := result.Message + string(result.Output) + fmt.Sprint(result.Reasons); !strings.Contains(said, text) {

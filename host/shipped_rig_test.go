@@ -33,7 +33,7 @@ func newShippedRig(t *testing.T, extra files) *rig {
 	t.Helper()
 	dir := testkit.Shipped(t, nil)
 	r := newRig(t, nil)
-	r.dir = dir
+	r.dir, r.database = dir, testkit.Database(t, r.clock)
 	r.write(files{"toolgate.yaml": shippedSettings(t)})
 	r.restart(extra)
 	return r

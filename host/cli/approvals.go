@@ -46,7 +46,7 @@ func (a *app) answer(ctx context.Context, id string, accept bool) error {
 	if token == "" {
 		return fmt.Errorf("an answer needs your own token:\n  export %s=$(%s)", tokenVariable, a.command("token create --human --user USER"))
 	}
-	return a.withHost(ctx, func(h *host.Host, n *node.Node) error {
+	return a.withHost(ctx, node.Looking, func(h *host.Host, n *node.Node) error {
 		_, err := h.Answer(ctx, api.Answer{Approval: id, Token: token, Accept: accept})
 		if errors.Is(err, approval.ErrRefused) || errors.Is(err, identity.ErrInvalid) {
 			if a.exit = exitBlocked; a.json {

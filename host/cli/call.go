@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/tracing"
 )
 
 var exitOf = map[api.Status]int{api.Error: exitError, api.Blocked: exitBlocked, api.Pending: exitPending}
@@ -31,14 +34,7 @@ func (a *app) callVerb() *cobra.Command {
 			if proposal.Input, err = readInput(input); err != nil {
 				return err
 			}
-			return a.withHost(ctx, func(h *host.Host, _ *node.Node) error {
-				result := h.Call(ctx, caller, proposal)
-				if a.exit = exitOf[result.Status]; a.json {
-					return a.emit(result)
-				}
-				a.printResult(result, caller)
-				return nil
-			})
+			return a.call(tracing.Continue(ctx, os.Getenv("TRACEPARENT")), caller, proposal)
 		})
 	callerFlags(c, &caller)
 	c.Flags().StringVar(&input, "input", "{}", "the arguments: JSON, @FILE, or - for standard input")
@@ -46,6 +42,29 @@ func (a *app) callVerb() *cobra.Command {
 	c.Flags().StringVar(&proposal.IdempotencyKey, "idempotency-key", "", "a repeat of a write under this key gets the first result")
 	c.Flags().StringVar(&proposal.RunID, "run", "", "an id by which the ledger groups calls")
 	return c
+}
+
+func (a *app) call(ctx context.Context, caller api.Caller, proposal api.Proposal) error {
+	show := func(result api.Result) error {
+		if a.exit = exitOf[result.Status]; a.json {
+			return a.emit(result)
+		}
+		a.printResult(result, caller)
+		return nil
+	}
+	role, opened := node.Calling, false
+	if proposal.DryRun {
+		role = node.Looking
+	}
+	err := a.withHost(ctx, role, func(h *host.Host, _ *node.Node) error {
+		opened = true
+		return show(h.Call(ctx, caller, proposal))
+	})
+	if _, failed := errors.AsType[*store.Error](err); failed && !opened {
+		a.printError(err)
+		return show(api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: "the host cannot reach its store, so nothing was done"})
+	}
+	return err
 }
 
 // readInput reads past the host's limit, so that the host refuses and records an input that is over it.

@@ -20,6 +20,7 @@ import (
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/server"
 )
 
@@ -55,7 +56,7 @@ func Main() int {
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON; lists come one item to a line")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.initVerb(), a.doctorVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
-		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb())
+		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb(), a.reloadVerb(), a.backupVerb(), a.restoreVerb())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -111,9 +112,23 @@ func callerFlags(c *cobra.Command, caller *api.Caller) {
 
 var errNoUser = errors.New("say whom this is for, as in --user u-1042")
 
+// storeOf lets tests run a workspace on another store than its settings name.
+var storeOf = func(string) *store.Store { return nil }
+
+func (a *app) options(role node.Role) node.Options {
+	return node.Options{Role: role, Log: a.log, Command: a.commandAnywhere, Store: storeOf(a.dir)}
+}
+
 // withHost loads the workspace, and closes it after use.
-func (a *app) withHost(ctx context.Context, use func(*host.Host, *node.Node) error) error {
-	n, err := node.Open(ctx, a.dir, node.Options{Log: a.log, Command: a.commandAnywhere})
+func (a *app) withHost(ctx context.Context, role node.Role, use func(*host.Host, *node.Node) error) error {
+	if role != node.Looking {
+		stop, err := server.ExportTraces(ctx, a.log)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	n, err := node.Open(ctx, a.dir, a.options(role))
 	if err != nil {
 		return err
 	}
@@ -123,11 +138,11 @@ func (a *app) withHost(ctx context.Context, use func(*host.Host, *node.Node) err
 
 // withState opens only the keys and the database, and closes them after use.
 func (a *app) withState(use func(*node.State) error) error {
-	state, err := node.OpenState(a.dir, node.Options{})
+	state, err := node.OpenState(a.dir, a.options(node.Looking))
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(state), state.Store.Close())
+	return errors.Join(use(state), state.Close())
 }
 
 // command writes a command line for the user to run next, in the same workspace.

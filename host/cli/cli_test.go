@@ -1,9 +1,9 @@
 package cli_test
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -23,6 +23,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	*cli.StoreOf = testkit.StoreOf
 	testscript.Main(m, map[string]func(){"toolgate": func() { os.Exit(cli.Main()) }})
 }
 
@@ -108,22 +109,13 @@ func TestStdioUnderADesktopClient(t *testing.T) {
 
 func TestServeOverHTTP(t *testing.T) {
 	dir := testkit.Starter(t, nil)
-	command := toolgate(t, dir, "serve", "--listen", "127.0.0.1:0", "--json")
-	log, err := command.StderrPipe()
-	testkit.Must(t, err)
-	testkit.Must(t, command.Start())
-	var announced struct{ URL string }
-	testkit.Must(t, json.NewDecoder(log).Decode(&announced))
-
-	token, err := toolgate(t, dir, "token", "create", "--user", "u-1042", "--agent", "test").Output()
-	testkit.Must(t, err)
-	session := wantProduct(t, &mcp.StreamableClientTransport{Endpoint: announced.URL, HTTPClient: &http.Client{Transport: testkit.Bearer(bytes.TrimSpace(token))}})
-	testkit.Must(t, toolgate(t, dir, "token", "revoke", string(bytes.TrimSpace(token))).Run())
+	p, token := serve(t, dir), agentToken(t, dir)
+	session := wantProduct(t, &mcp.StreamableClientTransport{Endpoint: p.url + "/mcp", HTTPClient: &http.Client{Transport: testkit.Bearer(token)}})
+	run(t, dir, "token", "revoke", token)
 	if _, err := session.ListTools(t.Context(), nil); err == nil {
 		t.Error("a token that another process revoked still works")
 	}
-	testkit.Must(t, command.Process.Signal(os.Interrupt))
-	testkit.Must(t, command.Wait())
+	testkit.Must(t, errors.Join(p.Process.Signal(os.Interrupt), p.Wait()))
 }
 
 func TestProcessesStartTogetherInANewWorkspace(t *testing.T) {
@@ -140,19 +132,10 @@ func TestProcessesStartTogetherInANewWorkspace(t *testing.T) {
 	}
 	testkit.Must(t, group.Wait())
 
-	ledger, err := toolgate(t, dir, "audit", "list", "--json").Output()
-	testkit.Must(t, err)
-	seq, digests := 0, map[string]bool{}
-	for lines := bufio.NewScanner(bytes.NewReader(ledger)); lines.Scan(); {
-		var record struct {
-			Seq    int
-			Digest string `json:"input_digest"`
-		}
-		testkit.Must(t, json.Unmarshal(lines.Bytes(), &record))
-		if seq++; record.Seq != seq {
-			t.Fatalf("record %d is %s", seq, lines.Text())
-		}
-		digests[record.Digest] = true
+	all, digests := records(t, dir), map[string]bool{}
+	seq := len(all)
+	for _, record := range all {
+		digests[record.InputDigest] = true
 	}
 	// One key gives one digest, besides the records that have none.
 	if state, _ := os.Stat(filepath.Join(dir, ".toolgate")); seq != 4*processes || len(digests) != 2 || state.Mode().Perm() != 0o700 {

@@ -1,17 +1,21 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/rollout"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/worker"
+	"github.com/toolgate/toolgate/host/server"
 )
 
 // A finding is one line of the doctor's report.
@@ -32,8 +36,8 @@ func (a *app) doctorVerb() *cobra.Command {
 	return verb("doctor", "Check this machine, the workspace, its plugins and its extensions", 0, 0, func(ctx context.Context, _ []string) error {
 		findings := examineMachine()
 		a.log = slog.New(slog.DiscardHandler) // All that it would say is among the findings.
-		if err := a.withHost(ctx, func(_ *host.Host, n *node.Node) error {
-			findings = append(findings, examineWorkspace(ctx, n)...)
+		if err := a.withHost(ctx, node.Looking, func(_ *host.Host, n *node.Node) error {
+			findings = slices.Concat(findings, a.examineStore(n), examineWorkspace(ctx, n.Current()))
 			return nil
 		}); err != nil {
 			for line := range strings.Lines(err.Error()) {
@@ -70,7 +74,30 @@ func examineMachine() []finding {
 	return []finding{{state, "confinement", text}, restore}
 }
 
-func examineWorkspace(ctx context.Context, n *node.Node) []finding {
+func (a *app) examineStore(n *node.Node) []finding {
+	kind := map[bool]string{false: "SQLite", true: "PostgreSQL"}[n.Store.Shared()]
+	nodes, err := rollout.Nodes(n.Store)
+	if err = cmp.Or(err, n.Ready()); err != nil {
+		return []finding{{broken, "store", err.Error()}}
+	}
+	v := n.Current()
+	findings := []finding{{sound, "store", kind + " takes writes"}, {sound, "version", "the files are version " + v.Workspace.Version}}
+	if !v.InForce() {
+		findings[1].State = note
+		findings[1].Text += fmt.Sprintf(`, and the active one is %s; "toolgate reload" switches to them`, n.Active())
+	}
+	for _, other := range nodes {
+		findings = append(findings, finding{map[bool]string{true: sound, false: warning}[other.Problem == ""], "node", standingOf(other, n.Active())})
+	}
+	if files := n.Started.TLS; files != nil {
+		if _, err := server.TLS(a.dir, files, a.log); err != nil {
+			findings = append(findings, finding{broken, "tls", err.Error()})
+		}
+	}
+	return findings
+}
+
+func examineWorkspace(ctx context.Context, n *node.Version) []finding {
 	w := n.Workspace
 	findings := []finding{{sound, "workspace", fmt.Sprintf("it loads, with %d tools", len(w.Tools))}}
 	for _, err := range w.Warnings {
@@ -84,6 +111,8 @@ func examineWorkspace(ctx context.Context, n *node.Node) []finding {
 		switch {
 		case e.Err != nil:
 			f.State, f.Text = broken, e.Err.Error()
+		case e.Untried && !n.InForce():
+			f.State, f.Text = note, "it starts, but is given no record until these files are the active version"
 		case e.Untried && e.Behind > 0:
 			f.State, f.Text = warning, "it starts, but was not tried, as another process is sending to it"
 		case e.Untried:

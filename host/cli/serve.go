@@ -3,11 +3,15 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"os"
+	"os/signal"
+	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -18,73 +22,133 @@ import (
 	"github.com/toolgate/toolgate/host/server"
 )
 
+type serving struct {
+	*app
+	caller                 api.Caller
+	stdio, watch           bool
+	listen, metrics, level string
+}
+
 func (a *app) serveVerb() *cobra.Command {
-	var caller api.Caller
-	var stdio bool
-	var listen string
-	c := verb("serve [--listen ADDR] | serve --stdio --user U [--agent A] [--scope S]", "Serve the tools over MCP", 0, 0, func(ctx context.Context, _ []string) error {
-		server.TuneRuntime()
-		a.log = slog.New(slog.NewTextHandler(os.Stderr, nil))
-		if a.json {
-			a.log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
-		}
-		switch {
-		case stdio && caller.User == "":
-			return errNoUser
-		case stdio:
-			return a.serveStdio(ctx, caller)
-		case caller.User != "" || caller.Agent != "" || caller.Scopes != nil:
-			return errors.New(`over HTTP each caller is known by a token; make one with "toolgate token create", or add --stdio`)
-		}
-		return a.serveHTTP(ctx, listen)
-	})
-	callerFlags(c, &caller)
-	c.Flags().BoolVar(&stdio, "stdio", false, "serve one user on standard input and output")
-	c.Flags().StringVar(&listen, "listen", "", "the address, in place of listen in toolgate.yaml")
+	s := &serving{app: a}
+	c := verb("serve [--listen ADDR] [--metrics ADDR] [--watch] | serve --stdio --user U [--agent A] [--scope S]", "Serve the tools over MCP", 0, 0, s.serve)
+	callerFlags(c, &s.caller)
+	c.Flags().BoolVar(&s.stdio, "stdio", false, "serve one user on standard input and output")
+	c.Flags().StringVar(&s.listen, "listen", "", "the address, in place of listen in toolgate.yaml")
+	c.Flags().StringVar(&s.metrics, "metrics", "", "the address of /metrics, in place of metrics in toolgate.yaml")
+	c.Flags().BoolVar(&s.watch, "watch", false, "reload when a file is saved, for development")
+	c.Flags().StringVar(&s.level, "log-level", "info", "debug, which has a line for each call, info, warn or error")
 	c.MarkFlagsMutuallyExclusive("stdio", "listen")
+	c.MarkFlagsMutuallyExclusive("stdio", "metrics")
 	return c
 }
 
-func (a *app) serveStdio(ctx context.Context, caller api.Caller) error {
-	if err := identity.Check(caller); err != nil {
-		return err
+func (s *serving) serve(ctx context.Context, _ []string) error {
+	server.TuneRuntime()
+	var level slog.Level
+	if level.UnmarshalText([]byte(s.level)) != nil {
+		return errors.New("--log-level is debug, info, warn or error")
 	}
-	return a.withHost(ctx, func(h *host.Host, n *node.Node) error {
+	s.log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	if s.json {
+		s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	}
+	serve := s.serveHTTP
+	switch {
+	case s.stdio && s.caller.User == "":
+		return errNoUser
+	case s.stdio:
+		if err := identity.Check(s.caller); err != nil {
+			return err
+		}
+		serve = s.serveStdio
+	case s.caller.User != "" || s.caller.Agent != "" || s.caller.Scopes != nil:
+		return errors.New(`over HTTP each caller is known by a token; make one with "toolgate token create", or add --stdio`)
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return s.withHost(ctx, node.Serving, func(h *host.Host, n *node.Node) error {
+		server.BoundGarbage(n.Current().Workspace.Memory())
+		var reloads sync.WaitGroup
+		defer reloads.Wait()
 		ctx, done := context.WithCancel(ctx)
 		defer done()
-		// Each client starts a process of its own, so each takes a free port for its approval links.
-		if listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
-			a.log.Warn("approval links will not work", "error", err)
-		} else {
-			n.Workspace.Settings.ListeningAt(listener.Addr().String())
-			go func() { _ = server.HTTP(ctx, server.Pages(), a.log, listener) }()
-		}
-		warmUp(n)
-		if err := server.Stdio(ctx, h, a.log, caller, os.Stdin, os.Stdout); err != nil {
-			return fmt.Errorf("standard input must be MCP, one JSON-RPC message to a line: %w", err)
-		}
-		return nil
+		return serve(ctx, h, n, func() {
+			n.Warm()
+			reloads.Go(func() { s.reloadOn(ctx, n, hangups) })
+			if s.watch {
+				reloads.Go(func() { n.Watch(ctx, s.logReload) })
+			}
+		})
 	})
 }
 
-func (a *app) serveHTTP(ctx context.Context, address string) error {
-	return a.withHost(ctx, func(h *host.Host, n *node.Node) error {
-		listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", cmp.Or(address, n.Workspace.Settings.Listen))
+func (s *serving) reloadOn(ctx context.Context, n *node.Node, signals <-chan os.Signal) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			s.logReload(n.Reload(ctx))
+		}
+	}
+}
+
+func (s *serving) logReload(from, to string, err error) {
+	if err != nil {
+		s.log.Error("the reload is refused, and the running version stays", "error", err)
+	} else {
+		s.log.Info("reloaded", "version", to, "changed", from != to)
+	}
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	return (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+}
+
+func (s *serving) serveStdio(ctx context.Context, h *host.Host, n *node.Node, started func()) error {
+	// Each client starts a process of its own, so each takes a free port for its approval links.
+	if listener, err := listen(ctx, "127.0.0.1:0"); err != nil {
+		s.log.Warn("approval links will not work", "error", err)
+	} else {
+		n.ListeningAt(listener.Addr().String(), false)
+		defer server.Beside(server.Pages(), s.log, listener)()
+	}
+	started()
+	if err := server.Stdio(ctx, h, n, s.caller, os.Stdin, os.Stdout); err != nil {
+		return fmt.Errorf("standard input must be MCP, one JSON-RPC message to a line: %w", err)
+	}
+	return nil
+}
+
+func (s *serving) serveHTTP(ctx context.Context, h *host.Host, n *node.Node, started func()) error {
+	listener, err := listen(ctx, cmp.Or(s.listen, n.Started.Listen))
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+	scheme, front := "http", server.New(h, n)
+	if files := n.Started.TLS; files != nil {
+		secure, err := server.TLS(s.dir, files, s.log)
 		if err != nil {
-			return fmt.Errorf("%w; choose another address with --listen", err)
+			return err
 		}
-		n.Workspace.Settings.ListeningAt(listener.Addr().String())
-		if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() {
-			a.log.Warn("tokens reach this address unencrypted; put a TLS proxy in front of it")
+		scheme, listener = "https", tls.NewListener(listener, secure)
+	} else if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() {
+		s.log.Warn("tokens reach this address unencrypted; set tls in toolgate.yaml, or put a TLS proxy in front of it")
+	}
+	n.ListeningAt(listener.Addr().String(), scheme == "https")
+	w := n.Current().Workspace
+	about := []any{"url", scheme + "://" + listener.Addr().String() + "/mcp", "tools", len(w.Tools), "version", w.Version}
+	if address := cmp.Or(s.metrics, n.Started.Metrics); address != "" {
+		metrics, err := listen(ctx, address)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --metrics", err)
 		}
-		a.log.Info("serving MCP", "url", "http://"+listener.Addr().String()+"/mcp", "tools", len(n.Workspace.Tools))
-		warmUp(n)
-		return server.HTTP(ctx, server.Handler(h, n), a.log, listener)
-	})
-}
-
-func warmUp(n *node.Node) {
-	server.BoundGarbage(n.Workspace.Memory())
-	n.WarnOfSecrets()
-	n.Warm()
+		defer server.Beside(front.Operations(), s.log, metrics)()
+		about = append(about, "metrics", "http://"+metrics.Addr().String()+"/metrics")
+	}
+	s.log.Info("serving MCP", about...)
+	started()
+	return front.Serve(ctx, listener)
 }

@@ -21,18 +21,18 @@ func (a *app) toolsVerb() *cobra.Command {
 		if caller.User == "" && (caller.Agent != "" || caller.Scopes != nil) {
 			return errNoUser
 		}
-		return a.withHost(ctx, func(h *host.Host, n *node.Node) (err error) {
+		return a.withHost(ctx, node.Looking, func(h *host.Host, n *node.Node) (err error) {
 			var tools []api.Tool
 			if caller.User != "" {
 				if tools, err = h.Tools(ctx, caller); err != nil {
 					return err
 				}
 			} else {
-				for _, name := range slices.Sorted(maps.Keys(n.Workspace.Tools)) {
-					tools = append(tools, n.Workspace.Tools[name].Tool.Tool)
+				for _, name := range slices.Sorted(maps.Keys(n.Current().Workspace.Tools)) {
+					tools = append(tools, n.Current().Workspace.Tools[name].Tool.Tool)
 				}
-				n.WarnOfSecrets()
-				tellUnmetNeeds(n.Workspace)
+				n.Current().WarnOfSecrets()
+				tellUnmetNeeds(n.Current().Workspace)
 			}
 			return list(a, tools, "TOOL PLUGIN EFFECT EGRESS DESCRIPTION", func(t api.Tool) []string {
 				summary, _, _ := strings.Cut(t.Description, "\n")

@@ -13,15 +13,16 @@ import (
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 	"github.com/toolgate/toolgate/host/server"
 )
 
 // openForBench returns a host whose settings have an isolation, and some more at their end.
-func openForBench(b *testing.B, isolation, more string) *host.Host {
+func openForBench(b *testing.B, isolation, more string) (*host.Host, *node.Node) {
 	service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	b.Cleanup(service.Close)
-	h, err := host.Open(b.Context(), testkit.Starter(b, testkit.Files{
+	n, err := node.Open(b.Context(), testkit.Starter(b, testkit.Files{
 		"policies/probe.cedar":   `permit (principal, action in Action::"plugin:probe", resource);`,
 		"token":                  "a-secret-token",
 		"data/small":             strings.Repeat("x", 100),
@@ -40,10 +41,11 @@ plugins:
     sql: {db: {dsn: "sqlite:empty.db", tools: fetch, statements: {
       rows: "with recursive n(i) as (select 1 union all select i + 1 from n where i < ?) select i, 'item ' || i as name from n"}}}
 `+more, service.URL, isolation),
-	}))
+	}), node.Options{})
 	testkit.Must(b, err)
+	h := host.On(n)
 	b.Cleanup(func() { _ = h.Close() })
-	return h
+	return h, n
 }
 
 func timeDirect(b *testing.B, name string, h *host.Host, tool, input string) {
@@ -67,7 +69,7 @@ func BenchmarkExtensions(b *testing.B) {
 		"facts": `extensions: {e: {use: sql, config: {dsn: "sqlite:empty.db", types: {Tool: {query: "select $1 as id"}}}}}` + "\nfacts: [e]",
 		"sink":  "extensions: {e: {use: http, config: {url: %[1]q}}}\nsinks: [e]",
 	} {
-		h := openForBench(b, "wasm", settings)
+		h, _ := openForBench(b, "wasm", settings)
 		timeDirect(b, name, h, "echo", `{"text":"x"}`)
 		testkit.Must(b, h.Close())
 	}
@@ -75,10 +77,11 @@ func BenchmarkExtensions(b *testing.B) {
 
 // BenchmarkCall times one caller through the Go API, with and without a worker, and through the official client on a stream.
 func BenchmarkCall(b *testing.B) {
-	h, isolated := openForBench(b, "wasm", ""), openForBench(b, "process", "")
+	h, n := openForBench(b, "wasm", "")
+	isolated, _ := openForBench(b, "process", "")
 	toServer, fromClient := io.Pipe()
 	toClient, fromServer := io.Pipe()
-	go func() { _ = server.Stdio(b.Context(), h, nil, staff, toServer, fromServer) }()
+	go func() { _ = server.Stdio(b.Context(), h, n, staff, toServer, fromServer) }()
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "bench", Version: "1"}, nil).Connect(b.Context(), &mcp.IOTransport{Reader: toClient, Writer: fromClient}, nil)
 	testkit.Must(b, err)
 	defer session.Close()

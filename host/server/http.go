@@ -5,19 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
-	"time"
+	"sync/atomic"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host"
-	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
@@ -25,51 +20,71 @@ import (
 // maxBody leaves room around the largest input, so that the host's own limit is the one that speaks.
 const maxBody = registry.MaxInputBytes + 1<<20
 
-// HTTP serves until ctx ends, and then lets the calls in progress finish.
-func HTTP(ctx context.Context, handler http.Handler, log *slog.Logger, listener net.Listener) error {
-	server := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	const patience = 30 * time.Second
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	return errors.Join(server.Shutdown(draining), server.Close())
+// A Server serves MCP to the bearers of agent tokens, and the public pages to anyone.
+type Server struct {
+	http.Handler
+	node        *node.Node
+	admission   *admission
+	connections *connections
+	draining    atomic.Bool
+	// streaming ends the requests that would otherwise never end.
+	streaming  context.Context
+	endStreams context.CancelFunc
 }
 
-// Handler serves MCP to the bearers of agent tokens, and the public pages to anyone.
-func Handler(h *host.Host, n *node.Node) http.Handler {
-	server := newMCP(h, n.Log, func(request mcp.Request) api.Caller {
-		caller, _ := request.GetExtra().TokenInfo.Extra["caller"].(api.Caller)
-		return caller
-	})
+// New returns the server of a host.
+func New(h *host.Host, n *node.Node) *Server {
+	s := &Server{node: n, connections: newConnections(n.Started.Limits)}
+	s.admission = newAdmission(n.Started.Limits, s.connections.most)
+	s.streaming, s.endStreams = context.WithCancel(context.Background())
+
+	tools := newMCP(h, n, callerOf)
 	leaving := &departures{waiting: map[callID][]*exchange{}}
-	server.AddReceivingMiddleware(leaving.apply)
-	transport := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+	tools.AddReceivingMiddleware(leaving.apply)
+	transport := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return tools }, &mcp.StreamableHTTPOptions{
 		Stateless:           true,
 		JSONResponse:        true,
 		OnRequestSummary:    leaving.note,
 		MaxRequestBodyBytes: maxBody,
 	})
 	mux := Pages()
-	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(challenging(
-		auth.RequireBearerToken(verifier(n), nil)(behindProxy(n.Workspace.Settings.PublicURL, leaving.watch(transport))))))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(
+		authenticate(n, s.admission.guard(s.streams(s.behindProxy(leaving.watch(transport)))))))
+	s.addProbes(mux)
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "metrics name the tools, so they have an address of their own; set metrics in toolgate.yaml, or give serve --metrics", http.StatusNotFound)
+	})
 	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/jwk-set+json")
 		_ = json.NewEncoder(w).Encode(n.Issuer.Keys()) // Only the client's leaving can fail it.
 	})
-	return mux
+	s.Handler = mux
+	return s
+}
+
+func (s *Server) addProbes(mux *http.ServeMux) {
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if why := s.unready(); why != "" {
+			http.Error(w, why, http.StatusServiceUnavailable)
+		} else {
+			_, _ = fmt.Fprintln(w, "ok")
+		}
+	})
+}
+
+// unready says little, as anyone may ask. The log has the cause.
+func (s *Server) unready() string {
+	if s.draining.Load() {
+		return "draining"
+	}
+	err := s.node.Ready()
+	if _, behind := errors.AsType[*node.BehindError](err); behind {
+		return "this node does not have the active version"
+	} else if err != nil {
+		return "the store is unavailable"
+	}
+	return ""
 }
 
 // Pages serves what approval links lead to.
@@ -79,40 +94,12 @@ func Pages() *http.ServeMux {
 	return mux
 }
 
-// challenging names the scheme to a client with no token, which the SDK's refusal does not.
-func challenging(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") == "" {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func verifier(n *node.Node) auth.TokenVerifier {
-	tokens := identity.NewCache(n.Store)
-	return func(_ context.Context, text string, _ *http.Request) (*auth.TokenInfo, error) {
-		token, err := tokens.Authenticate(text)
-		switch {
-		case errors.Is(err, identity.ErrInvalid):
-			return nil, fmt.Errorf("%w: %w", auth.ErrInvalidToken, err)
-		case err != nil:
-			n.Log.Warn("a token could not be checked", "error", err)
-			return nil, errors.New("the host cannot check tokens at the moment")
-		case token.Human:
-			// An agent that held one could answer its own approvals.
-			return nil, fmt.Errorf("%w: this is a person's token; give the agent one made with --agent", auth.ErrInvalidToken)
-		}
-		return &auth.TokenInfo{UserID: token.ID, Expiration: token.Expires, Extra: map[string]any{"caller": token.Caller}}, nil
-	}
-}
-
 // behindProxy lets the public name through the SDK's guard against DNS
 // rebinding, which on a loopback listener accepts only loopback names.
-func behindProxy(publicURL string, next http.Handler) http.Handler {
-	public, _ := url.Parse(publicURL) // The workspace has checked it.
+func (s *Server) behindProxy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Host == public.Host {
+		// The workspace has checked it.
+		if public, _ := url.Parse(s.node.Current().PublicURL()); r.Host == public.Host {
 			r.Host = "localhost"
 		}
 		next.ServeHTTP(w, r)

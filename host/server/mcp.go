@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"runtime/debug"
 	"strings"
 
@@ -16,6 +15,9 @@ import (
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/tracing"
 )
 
 // metaPrefix starts Toolgate's keys in _meta.
@@ -30,8 +32,8 @@ func Version() string {
 }
 
 // Stdio serves one caller until in ends.
-func Stdio(ctx context.Context, h *host.Host, log *slog.Logger, caller api.Caller, in io.ReadCloser, out io.WriteCloser) error {
-	server := newMCP(h, log, func(mcp.Request) api.Caller { return caller })
+func Stdio(ctx context.Context, h *host.Host, n *node.Node, caller api.Caller, in io.ReadCloser, out io.WriteCloser) error {
+	server := newMCP(h, n, func(mcp.Request) (api.Caller, bool) { return caller, true })
 	err := server.Run(ctx, &mcp.IOTransport{Reader: in, Writer: out})
 	if ctx.Err() != nil || errors.Is(err, io.EOF) {
 		return nil //nolint:nilerr // Both are how a client says that it is done.
@@ -41,15 +43,16 @@ func Stdio(ctx context.Context, h *host.Host, log *slog.Logger, caller api.Calle
 
 // newMCP answers the tool methods itself and registers no tool with the SDK,
 // because each caller has a list of their own, and an unknown tool is a result to record.
-func newMCP(h *host.Host, log *slog.Logger, callerOf func(mcp.Request) api.Caller) *mcp.Server {
+func newMCP(h *host.Host, n *node.Node, callerOf func(mcp.Request) (caller api.Caller, checked bool)) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "toolgate", Version: Version()}, &mcp.ServerOptions{
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
 	})
+	announceVersions(n, server)
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (result mcp.Result, err error) {
 			defer func() {
 				if cause := recover(); cause != nil {
-					log.Error("a request panicked", "method", method, "stack", string(debug.Stack()))
+					n.Log.Error("a request panicked", "method", method, "stack", string(debug.Stack()))
 					result, err = nil, internalError("the host failed, and whether the call ran is unknown")
 				}
 			}()
@@ -60,12 +63,20 @@ func newMCP(h *host.Host, log *slog.Logger, callerOf func(mcp.Request) api.Calle
 				if err != nil {
 					return nil, err
 				}
-				return toolResult(h.Call(ctx, callerOf(request), proposal)), nil
+				caller, checked := callerOf(request)
+				if !checked {
+					return toolResult(api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: cannotCheck, CorrelationID: ledger.NewID()}), nil
+				}
+				return toolResult(h.Call(tracing.Continue(ctx, traceparentOf(request)), caller, proposal)), nil
 			case *mcp.ListToolsRequest:
-				tools, err := h.Tools(ctx, callerOf(request))
+				caller, checked := callerOf(request)
+				if !checked {
+					return nil, internalError(cannotCheck)
+				}
+				tools, err := h.Tools(ctx, caller)
 				if err != nil {
-					log.Warn("tools could not be listed", "error", err)
-					return nil, internalError("the host cannot read its facts at the moment; try again later")
+					n.Log.Warn("tools could not be listed", "error", err)
+					return nil, internalError("the host cannot list the tools at the moment; try again later")
 				}
 				return toolList(tools), nil
 			}
@@ -77,6 +88,14 @@ func newMCP(h *host.Host, log *slog.Logger, callerOf func(mcp.Request) api.Calle
 
 func internalError(message string) error {
 	return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message}
+}
+
+func traceparentOf(request *mcp.CallToolRequest) string {
+	given, _ := request.Params.Meta["traceparent"].(string)
+	if given == "" && request.Extra != nil {
+		return request.Extra.Header.Get("Traceparent")
+	}
+	return given
 }
 
 func proposalOf(params *mcp.CallToolParamsRaw) (api.Proposal, error) {

@@ -3,11 +3,12 @@ package server_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"runtime"
 	"strings"
@@ -37,23 +38,28 @@ const (
 type served struct {
 	*host.Host
 	*testing.T
-	node  *node.Node
-	clock testkit.Clock
-	url   string
+	node     *node.Node
+	clock    testkit.Clock
+	dir, url string
 }
 
 func serve(t *testing.T, files testkit.Files) *served {
-	s := &served{T: t}
+	s := &served{T: t, dir: testkit.Starter(t, files)}
 	var err error
-	s.node, err = node.Open(t.Context(), testkit.Starter(t, files), node.Options{Now: s.clock.Now, Log: slog.New(slog.DiscardHandler)})
+	s.node, err = node.Open(t.Context(), s.dir, node.Options{Store: testkit.Database(t, &s.clock)(), Log: slog.New(slog.DiscardHandler)})
 	testkit.Must(t, err)
 	s.Host = host.On(s.node)
-	front := httptest.NewServer(server.Handler(s.Host, s.node))
+	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- server.New(s.Host, s.node).Serve(ctx, listener) }()
 	t.Cleanup(func() {
-		front.Close()
-		testkit.Must(t, s.Close())
+		http.DefaultClient.CloseIdleConnections()
+		stop()
+		testkit.Must(t, errors.Join(<-stopped, s.Close()))
 	})
-	s.url = front.URL
+	s.url = "http://" + listener.Addr().String()
 	return s
 }
 
@@ -143,7 +149,7 @@ func TestEachProtocolVersionOverAStream(t *testing.T) {
 		toServer, fromClient := io.Pipe()
 		toClient, fromServer := io.Pipe()
 		done := make(chan error)
-		go func() { done <- server.Stdio(t.Context(), s.Host, s.node.Log, staff, toServer, fromServer) }()
+		go func() { done <- server.Stdio(t.Context(), s.Host, s.node, staff, toServer, fromServer) }()
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(),
 			&mcp.IOTransport{Reader: toClient, Writer: fromClient}, &mcp.ClientSessionOptions{ProtocolVersion: version})
 		testkit.Must(t, err)

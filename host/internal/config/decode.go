@@ -101,7 +101,7 @@ func decodeMapping(n *node, v reflect.Value, orText bool, report *Report) {
 func keysOf(t reflect.Type) []string {
 	var keys []string
 	if t.Kind() == reflect.Struct {
-		for field := range t.Fields() {
+		for _, field := range reflect.VisibleFields(t) {
 			keys = append(keys, field.Tag.Get("yaml"))
 		}
 	}
@@ -113,6 +113,7 @@ func keysOf(t reflect.Type) []string {
 
 func decodeStruct(n *node, v reflect.Value, report *Report) {
 	setPlace(v, n)
+	fields := reflect.VisibleFields(v.Type())
 	keys, given, misspelt := keysOf(v.Type()), map[string]bool{}, false
 	for _, child := range n.children {
 		i := slices.Index(keys, child.key)
@@ -123,10 +124,10 @@ func decodeStruct(n *node, v reflect.Value, report *Report) {
 			continue
 		}
 		given[child.key] = true
-		decode(child, v.Field(i), v.Type().Field(i).Tag, report)
+		decode(child, v.FieldByIndex(fields[i].Index), fields[i].Tag, report)
 	}
 	for i, key := range keys {
-		if v.Type().Field(i).Tag.Get("required") != "" && !given[key] && !misspelt {
+		if fields[i].Tag.Get("required") != "" && !given[key] && !misspelt {
 			report.Errorf(n.place, "%s has no %q; add it", n.label(), key)
 		}
 	}

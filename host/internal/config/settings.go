@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"io/fs"
-	"net"
 	"net/url"
 	"strings"
 
@@ -15,10 +14,9 @@ const SettingsFile = "toolgate.yaml"
 
 // Settings is toolgate.yaml.
 type Settings struct {
-	Place     Place
-	Listen    string            `yaml:"listen"`
+	Place Place
+	Process
 	PublicURL string            `yaml:"public_url"`
-	Limits    HostLimits        `yaml:"limits"`
 	Egress    Egress            `yaml:"egress"`
 	Secrets   map[string]Secret `yaml:"secrets"`
 	Plugins   map[string]Plugin `yaml:"plugins"`
@@ -28,21 +26,6 @@ type Settings struct {
 	// Facts and Sinks name extensions.
 	Facts []string `yaml:"facts"`
 	Sinks []string `yaml:"sinks"`
-
-	// localURL marks a PublicURL that follows the port.
-	localURL bool
-}
-
-// ListeningAt points the default PublicURL at an address's port. Call it before serving.
-func (s *Settings) ListeningAt(address string) {
-	if _, port, _ := net.SplitHostPort(address); s.localURL {
-		s.PublicURL = "http://localhost:" + port
-	}
-}
-
-// HostLimits bound all plugins together. Zero stands for the default.
-type HostLimits struct {
-	Memory Size `yaml:"memory"`
 }
 
 // Egress is how requests leave this machine.
@@ -152,16 +135,13 @@ type Resource struct {
 
 // ReadSettings reads toolgate.yaml, which may be absent, and fills in its defaults.
 func ReadSettings(dir string, report *Report) *Settings {
-	s := &Settings{Place: Place{File: SettingsFile}, Listen: "127.0.0.1:7420"}
+	s := &Settings{Place: Place{File: SettingsFile}, Process: Process{Listen: "127.0.0.1:7420"}}
 	if err := readYAML(dir, SettingsFile, s, report); !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
 	}
-	if _, _, err := net.SplitHostPort(s.Listen); err != nil {
-		report.Errorf(s.Place.At("listen"), "%q is not an address; write it as in 127.0.0.1:7420", s.Listen)
-	}
-	s.PublicURL, s.localURL = strings.TrimRight(s.PublicURL, "/"), s.PublicURL == ""
-	s.ListeningAt(s.Listen)
-	if u, err := url.Parse(s.PublicURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	s.checkProcess(report)
+	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+	if u, err := url.Parse(s.PublicURL); s.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		report.Errorf(s.Place.At("public_url"), "%q is not a URL; write it as in https://toolgate.corp.example", s.PublicURL)
 	}
 	return s

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
+	"github.com/toolgate/toolgate/host/internal/tracing"
 )
 
 const maxLogLines = 200
@@ -76,6 +77,8 @@ func (c *Call) Module() ([]byte, error) { return c.Source() }
 
 // HTTP implements sandbox.Effects.
 func (c *Call) HTTP(ctx context.Context, request sandbox.Request) (sandbox.Response, error) {
+	_, span := tracing.Step(ctx, "http")
+	defer span.End()
 	if c.http == nil {
 		c.http = &egress.Session{Client: c.Egress, Grants: c.Claims.Grants.HTTP, MaxBytes: c.Limits.Response, Announce: c.announce}
 	}
@@ -99,6 +102,8 @@ func (c *Call) File(ctx context.Context, request sandbox.FileRequest) (sandbox.F
 
 // Query implements sandbox.Effects.
 func (c *Call) Query(ctx context.Context, request sandbox.Query) (sandbox.Reply, error) {
+	_, span := tracing.Step(ctx, "sql")
+	defer span.End()
 	if c.sql == nil {
 		c.sql = &query.Session{Pools: c.Pools, Databases: c.Databases, Grants: c.Claims.Grants.SQL, MaxBytes: c.Limits.Response, Announce: c.announce}
 	}
@@ -106,7 +111,9 @@ func (c *Call) Query(ctx context.Context, request sandbox.Query) (sandbox.Reply,
 }
 
 // State implements sandbox.Effects.
-func (c *Call) State(_ context.Context, request sandbox.StateRequest) (sandbox.Reply, error) {
+func (c *Call) State(ctx context.Context, request sandbox.StateRequest) (sandbox.Reply, error) {
+	_, span := tracing.Step(ctx, "state")
+	defer span.End()
 	session := state.Session{Store: c.Kept, Secrets: c.Secrets, Grant: c.Claims.Grants.State, User: c.Claims.User, Written: c.allowance(), Announce: c.announce}
 	data, err := session.Do(request)
 	if _, refused := asRefusal(err); err != nil && !refused {

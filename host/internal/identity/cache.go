@@ -2,6 +2,7 @@ package identity
 
 import (
 	"crypto/sha256"
+	"errors"
 	"sync"
 	"time"
 
@@ -20,12 +21,15 @@ type Cache struct {
 	// Every token in valid was read after since.
 	since time.Time
 	valid map[[sha256.Size]byte]*Token
+	// met has the tokens that were valid when last read.
+	met sync.Map
 }
 
 // NewCache returns an empty Cache.
 func NewCache(r store.Reader) *Cache { return &Cache{store: r} }
 
-// Authenticate is the function Authenticate, from memory if it can be.
+// Authenticate is the function Authenticate, from memory if it can be. If the store
+// fails, its error comes with the token if that was valid before: enough to be told so politely.
 func (c *Cache) Authenticate(text string) (*Token, error) {
 	key := sha256.Sum256([]byte(text))
 	c.mu.Lock()
@@ -40,10 +44,17 @@ func (c *Cache) Authenticate(text string) (*Token, error) {
 	}
 
 	token, err := Authenticate(c.store, text)
-	if err == nil {
+	switch {
+	case err == nil:
+		c.met.Store(key, token)
 		c.mu.Lock()
 		valid[key] = token
 		c.mu.Unlock()
+	case errors.Is(err, ErrInvalid):
+		c.met.Delete(key)
+	default:
+		earlier, _ := c.met.Load(key)
+		token, _ = earlier.(*Token)
 	}
 	return token, err
 }

@@ -7,14 +7,14 @@ import (
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"strings"
+
+	"github.com/natefinch/atomic"
+
+	"github.com/toolgate/toolgate/host/internal/config"
 )
 
 const size = 32
@@ -27,39 +27,18 @@ type Keys struct {
 	sealer  cipher.AEAD
 }
 
-// Create writes a new root key, unless there is one. Processes that may do so
-// at the same moment must hold a lock around the call.
-func Create(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	root := make([]byte, size)
-	_, _ = rand.Read(root)
-	return Save(path, hex.EncodeToString(root))
-}
-
 // Save writes a key as a line of text, whole and durably, for the host's account alone.
-func Save(path, key string) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(file, key)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
-}
+func Save(path, key string) error { return atomic.WriteFile(path, strings.NewReader(key+"\n")) }
 
-// Open reads the root key.
-func Open(path string) (*Keys, error) {
-	text, err := os.ReadFile(path)
+// Read reads the root key.
+func Read(path string) (*Keys, error) {
+	text, err := config.ReadText("", path, 1<<10)
 	if err != nil {
-		return nil, fmt.Errorf("%w; restore the key from a backup, as the database needs it", err)
+		return nil, err
 	}
 	root, err := hex.DecodeString(strings.TrimSpace(string(text)))
 	if err != nil || len(root) != size {
-		return nil, fmt.Errorf("%s is damaged; restore it from a backup", path)
+		return nil, fmt.Errorf("%s is not a root key, which is %d hexadecimal digits; restore it from a backup", path, 2*size)
 	}
 	derived, err := hkdf.Key(sha256.New, root, nil, "toolgate: signing, digest, sealing", 3*size)
 	if err != nil {

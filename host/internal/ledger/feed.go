@@ -28,6 +28,9 @@ const (
 // A Feed delivers the ledger to one sink, in order and at least once. It reads
 // what is committed, so no call ever waits for it.
 type Feed struct {
+	// Paused, if set, says when the sink's settings are not those in force.
+	Paused func() bool
+
 	cursor  cursor
 	sink    extension.Sink
 	timeout time.Duration
@@ -87,6 +90,9 @@ func (f *Feed) catchUp(ctx context.Context) (progressed bool, err error) {
 
 // Step delivers the next batch, unless another process is at it, and reports whether that was a full one.
 func (f *Feed) Step(ctx context.Context) (full bool, err error) {
+	if f.Paused != nil && f.Paused() {
+		return false, nil
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	behind, leased, err := f.cursor.behind()

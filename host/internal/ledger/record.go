@@ -51,7 +51,9 @@ type Record struct {
 	Permits   []string     `json:"permits,omitempty"`
 	Reasons   []api.Reason `json:"reasons,omitempty"`
 	Policy    string       `json:"policy,omitzero"`
-	Approval  string       `json:"approval,omitzero"`
+	// Version is that of the workspace.
+	Version  string `json:"version,omitzero"`
+	Approval string `json:"approval,omitzero"`
 
 	Capability string          `json:"capability,omitzero"`
 	Module     string          `json:"module,omitzero"`

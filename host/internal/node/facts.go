@@ -21,10 +21,11 @@ type resolvers struct {
 	patience time.Duration
 }
 
-func (n *Node) openResolvers(o Options) error {
+func (v *Version) openResolvers() error {
+	o := v.options
 	r := resolvers{own: o.Facts, byType: map[types.EntityType]*extend.Supervisor{}, patience: extend.DefaultTimeout}
-	for _, name := range n.Workspace.Settings.Facts {
-		e := n.extensions[name]
+	for _, name := range v.Workspace.Settings.Facts {
+		e := v.extensions[name]
 		r.patience = max(r.patience, e.Patience())
 		for _, entityType := range e.Types {
 			r.byType[types.EntityType(entityType)] = e
@@ -34,22 +35,22 @@ func (n *Node) openResolvers(o Options) error {
 		if e := r.byType[entityType]; e != nil {
 			return fmt.Errorf("both this program and extension %s have the facts of %s; a type has one resolver", e.Name, entityType)
 		}
-		if _, err := n.Workspace.Policy.Cede(string(entityType)); err != nil {
+		if _, err := v.Workspace.Policy.Cede(string(entityType)); err != nil {
 			return err
 		}
 	}
-	n.resolvers = r
+	v.resolvers = r
 	return nil
 }
 
 // Facts returns facts that cover roots and all that they refer to.
-func (n *Node) Facts(ctx context.Context, roots func() []types.EntityUID) (types.EntityGetter, error) {
-	if n.resolvers.own == nil && len(n.resolvers.byType) == 0 {
-		return n.Workspace.Policy.Facts, nil
+func (v *Version) Facts(ctx context.Context, roots func() []types.EntityUID) (types.EntityGetter, error) {
+	if v.resolvers.own == nil && len(v.resolvers.byType) == 0 {
+		return v.Workspace.Policy.Facts, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, n.resolvers.patience)
+	ctx, cancel := context.WithTimeout(ctx, v.resolvers.patience)
 	defer cancel()
-	return n.Workspace.Policy.Gather(roots(), func(uids []types.EntityUID) ([]types.Entity, error) { return n.resolvers.lookup(ctx, uids) })
+	return v.Workspace.Policy.Gather(roots(), func(uids []types.EntityUID) ([]types.Entity, error) { return v.resolvers.lookup(ctx, uids) })
 }
 
 func (r resolvers) lookup(ctx context.Context, uids []types.EntityUID) (all []types.Entity, _ error) {

@@ -1,15 +1,20 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/toolgate/toolgate/host/internal/backup"
+	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -17,14 +22,18 @@ import (
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
-// State is a workspace's keys and database. It opens without the workspace's
-// files, so that tokens can be revoked and the ledger read while those are broken.
+// State is a workspace's keys and database. It needs no more of the workspace's files
+// than where the store is, so that tokens can be revoked and the ledger read while those are broken.
 type State struct {
 	Store *store.Store
 	Keys  *keys.Keys
 	Inbox egress.Inbox
 	// Stored is the encrypted store of secrets.
 	Stored *secret.Stored
+	Log    *slog.Logger
+
+	dir, place string
+	witness    witness
 }
 
 // StatePath returns the path of something in a workspace's state folder, which it creates.
@@ -43,42 +52,100 @@ func StatePath(dir, name string) (string, error) {
 	return filepath.Join(state, name), os.Chmod(state, 0o700) //nolint:gosec // It is a folder.
 }
 
-// OpenState opens the state of the workspace in dir, and makes it on first use.
-func OpenState(dir string, o Options) (*State, error) {
-	dir, err := workspace.Find(dir)
-	if err != nil {
-		return nil, err
-	}
-	database, err := StatePath(dir, workspace.DatabaseFile)
-	if err != nil {
-		return nil, err
-	}
-	beside := func(name string) string { return filepath.Join(filepath.Dir(database), name) }
-
-	// Processes that start together must agree on one key and one schema.
-	lock := flock.New(beside("open.lock"))
+// exclusively keeps the other processes of a workspace waiting.
+func exclusively(dir string, run func() error) error {
+	lock := flock.New(filepath.Join(dir, workspace.StateDir, "open.lock"))
 	if err := lock.Lock(); err != nil {
-		return nil, err
+		return err
 	}
 	defer lock.Close()
-	// A new key for an old database would make its held writes unrecognisable.
-	if _, err := os.Stat(database); errors.Is(err, fs.ErrNotExist) {
-		if err := keys.Create(beside(workspace.RootKeyFile)); err != nil {
-			return nil, err
-		}
-	}
-	s := &State{Inbox: egress.Inbox(beside("inbox.jsonl"))}
-	if s.Keys, err = keys.Open(beside(workspace.RootKeyFile)); err != nil {
+	return run()
+}
+
+// OpenState opens the state of the workspace in dir, and makes it on first use.
+func OpenState(dir string, o Options) (*State, error) {
+	s, err := openStore(dir, o)
+	if err != nil {
 		return nil, err
+	}
+	if s.Keys, err = keys.Open(s.Store, workspace.RootKeyFile(s.dir)); err == nil {
+		s.place, err = s.Store.Place()
+	}
+	// This finds a store that was set back before any write can hide that. Only calls are refused for it.
+	if err == nil {
+		err = s.locate()
+	}
+	if err != nil && !errors.Is(err, backup.ErrSetBack) {
+		return nil, errors.Join(err, s.Store.Close())
+	}
+	s.Inbox = egress.Inbox(filepath.Join(s.dir, workspace.StateDir, "inbox.jsonl"))
+	s.Stored = &secret.Stored{Store: s.Store, Keys: s.Keys, KeyFile: workspace.SecretsKeyFile(s.dir), Apart: os.Getenv(workspace.SecretsKeyVariable) != ""}
+	return s, nil
+}
+
+func openStore(dir string, o Options) (s *State, err error) {
+	if dir, err = workspace.Find(dir); err != nil {
+		return nil, err
+	}
+	file, err := StatePath(dir, workspace.DatabaseFile)
+	if err != nil {
+		return nil, err
+	}
+	s = &State{dir: dir, Store: o.Store, Log: cmp.Or(o.Log, slog.Default())}
+	if s.witness.seen = readSeen(dir); s.Store != nil {
+		return s, nil
 	}
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	if s.Store = o.Store; s.Store == nil {
-		if s.Store, err = store.OpenSQLite(database, o.Now); err != nil {
-			return nil, fmt.Errorf("open %s: %w", database, err)
+	report := &config.Report{}
+	settings := config.ReadSettings(dir, report)
+	address := settings.Store.Text
+	if name := settings.Store.Secret; settings.Secrets[name].Env+settings.Secrets[name].File != "" {
+		if address, err = secret.New(secret.Sources{Dir: dir, Declared: settings.Secrets}).Get(context.Background(), name); err != nil {
+			return nil, settings.Store.Place.Errorf("%v", err)
 		}
 	}
-	s.Stored = &secret.Stored{Store: s.Store, KeyFile: workspace.SecretsKeyFile(dir)}
+	switch _, unused := os.Stat(file); {
+	case address != "" && (report.Err() == nil || config.PostgresURL.MatchString(address)):
+		if s.Store, err = store.OpenPostgres(address, o.Now); err != nil {
+			return nil, fmt.Errorf("%v: %w", settings.Store.Place, err)
+		}
+	case report.Err() != nil && (unused != nil || s.witness.seen.Shared || address != ""):
+		return nil, report.Err() // The fault may hide which store is meant.
+	default:
+		if err := exclusively(dir, func() (err error) {
+			s.Store, err = store.OpenSQLite(file, o.Now)
+			return err
+		}); err != nil {
+			return nil, fmt.Errorf("open %s: %w", file, err)
+		}
+	}
 	return s, nil
+}
+
+// Restore fills the empty store of the workspace in dir from a backup or, with
+// none, makes a store safe that was put back by other means.
+func Restore(dir string, o Options, from io.Reader) (_ backup.Voided, err error) {
+	s, err := openStore(dir, o)
+	if err != nil {
+		return backup.Voided{}, err
+	}
+	defer func() { err = errors.Join(err, s.Store.Close()) }()
+	if from == nil {
+		return backup.InPlace(s.Store)
+	}
+	k, err := keys.Read(workspace.RootKeyFile(s.dir))
+	if err != nil {
+		return backup.Voided{}, fmt.Errorf("a backup needs the root key that it was made under: %w", err)
+	}
+	return backup.Restore(s.Store, k, from)
+}
+
+// Close notes how far the store has come, and closes it.
+func (s *State) Close() error {
+	if s.locate() == nil {
+		_ = s.remember("") // The work is done, and must not be reported as failed.
+	}
+	return s.Store.Close()
 }

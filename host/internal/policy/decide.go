@@ -44,7 +44,13 @@ var (
 	scopeRequired = &Rule{ID: "scope-required", Outcome: api.Deny, Text: "The caller's token lacks the scope that this tool needs."}
 	factsMissing  = &Rule{ID: "facts-missing", Outcome: api.Defer, Text: "The host does not have the facts to decide this yet."}
 	factsFailed   = &Rule{ID: "facts-unavailable", Outcome: api.Defer, Text: "The host cannot read its facts at the moment."}
+	outOfDate     = &Rule{ID: "version-inactive", Outcome: api.Defer, Text: "This host does not have the policies that are in force."}
 )
+
+// OutOfDate is the decision of a host whose files are not the active version.
+func OutOfDate(cause error) Decision {
+	return Decision{Outcome: api.Defer, Rules: []*Rule{outOfDate}, Detail: cause.Error()}
+}
 
 // FactsUnavailable is the decision for a call whose facts could not be read.
 func FactsUnavailable(cause error) Decision {

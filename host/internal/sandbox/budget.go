@@ -93,7 +93,7 @@ func (s *Sandbox) reclaim() bool {
 	}
 	if unused != nil {
 		unused.unload()
-		delete(s.programs, programKey{unused.Name, unused.Digest})
+		delete(s.programs, unused.key())
 	}
 	return unused != nil
 }

@@ -24,7 +24,7 @@ type Idle struct {
 func (s *Sandbox) find(plugin Plugin) *program {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.programs[programKey{plugin.Name, plugin.Digest}]
+	return s.programs[plugin.key()]
 }
 
 func (s *Sandbox) Idle(plugin Plugin) Idle {

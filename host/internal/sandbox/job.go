@@ -7,13 +7,14 @@ import (
 	"time"
 )
 
-// A Plugin is a module and the settings that it starts with. A name and a
-// digest stand for the same settings for the life of a Sandbox.
+// A Plugin is a module and the settings that it starts with. A name, a
+// digest and a revision stand for the same settings for the life of a Sandbox.
 type Plugin struct {
 	Name string
 	// Digest is the module's, as a capability has it.
-	Digest string
-	Config map[string]string
+	Digest   string
+	Revision string
+	Config   map[string]string
 	// Mounts are the paths at which a call may be shown folders. Guests read them once, as they start.
 	Mounts []string
 	Limits Limits

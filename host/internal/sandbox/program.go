@@ -99,7 +99,7 @@ func (p *program) load(source func() ([]byte, error)) {
 	switch {
 	case err != nil:
 	case capabilities.Digest(module) != p.Digest:
-		err = errors.New("its module changed after it was loaded; restart the host")
+		err = errors.New("its module is not the one that its digest names")
 	case p.Isolated:
 		err = p.loadWorker(module)
 	default:

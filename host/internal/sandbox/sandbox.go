@@ -39,7 +39,9 @@ type Sandbox struct {
 	budget   budget
 }
 
-type programKey struct{ name, digest string }
+type programKey struct{ name, digest, revision string }
+
+func (p Plugin) key() programKey { return programKey{p.Name, p.Digest, p.Revision} }
 
 // New returns a Sandbox that keeps compiled code in cacheDir. That is native
 // code, so only the host's own account may be able to write there. memory is
@@ -124,7 +126,7 @@ func (s *Sandbox) program(ctx context.Context, plugin Plugin, module func() ([]b
 		s.mu.Unlock()
 		return nil, errShuttingDown
 	}
-	key := programKey{plugin.Name, plugin.Digest}
+	key := plugin.key()
 	p := s.programs[key]
 	if p == nil || p.dueForRetry() {
 		failed := p != nil && p.err != nil
@@ -181,6 +183,22 @@ func (s *Sandbox) closeIdleSince(moment time.Time) {
 	for _, p := range s.programs {
 		for len(p.idle) > 0 && p.idle[0].parkedAt.Before(moment) {
 			p.closeOldest()
+		}
+	}
+}
+
+// Retain unloads every plugin but these, and those in use.
+func (s *Sandbox) Retain(plugins []Plugin) {
+	kept := map[programKey]bool{}
+	for _, plugin := range plugins {
+		kept[plugin.key()] = true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, p := range s.programs {
+		if !kept[key] && p.users == 0 {
+			p.unload()
+			delete(s.programs, key)
 		}
 	}
 }

@@ -64,14 +64,17 @@ type Sources struct {
 type Secrets struct {
 	Sources
 	leases map[string]*lease
+	*memory
+}
 
+type memory struct {
 	mu    sync.Mutex
 	known atomic.Pointer[[]*pattern]
 }
 
 // New returns the secrets of a workspace.
 func New(sources Sources) *Secrets {
-	s := &Secrets{Sources: sources, leases: map[string]*lease{}}
+	s := &Secrets{Sources: sources, leases: map[string]*lease{}, memory: &memory{}}
 	for name, source := range sources.Declared {
 		if source.OAuth != nil {
 			s.addLease(name, func(ctx context.Context) (fetched, error) { return s.accessToken(ctx, source.OAuth) })
@@ -85,6 +88,9 @@ func New(sources Sources) *Secrets {
 	s.known.Store(&[]*pattern{})
 	return s
 }
+
+// Succeed shares the values that an earlier version has seen, which stay secret. Call it before any use.
+func (s *Secrets) Succeed(earlier *Secrets) { s.memory = earlier.memory }
 
 // Placeholder is what a plugin's config has in place of a secret.
 func Placeholder(name string) string { return "toolgate-placeholder-" + name }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"regexp"
 	"sync"
 	"time"
@@ -29,11 +28,14 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Stored is the secrets in the database, each encrypted to an age identity that is not there.
+// Stored is the secrets in the database, each encrypted to an age identity.
 type Stored struct {
 	Store *store.Store
-	// KeyFile holds the identity. The first Set makes it.
+	Keys  *keys.Keys
+	// KeyFile holds the identity if it exists, or if the operator wants it Apart.
+	// Otherwise that is in the database, sealed under the root key. The first Set makes it.
 	KeyFile string
+	Apart   bool
 
 	// opened maps a name to its last decryption, which takes longer than the rest of a call.
 	opened sync.Map
@@ -102,14 +104,14 @@ func (s *Stored) encrypt(tx *store.Tx, value string) ([]byte, error) {
 	var earlier []byte
 	found, err := store.One(tx, []any{&earlier}, "SELECT encrypted FROM secrets LIMIT 1")
 	if found {
-		_, err = s.decrypt(earlier)
-	} else if _, missing := os.Stat(s.KeyFile); err == nil && errors.Is(missing, fs.ErrNotExist) {
-		err = s.createKey()
+		_, err = s.decrypt(tx, earlier)
+	} else if _, missing := s.key(tx); err == nil && errors.Is(missing, fs.ErrNotExist) {
+		err = s.createKey(tx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	identity, err := s.identity()
+	identity, err := s.identity(tx)
 	if err != nil {
 		return nil, err
 	}
@@ -130,18 +132,33 @@ func (s *Stored) encrypt(tx *store.Tx, value string) ([]byte, error) {
 	return encrypted.Bytes(), err
 }
 
-func (s *Stored) createKey() error {
+const keyName = "secrets"
+
+func (s *Stored) createKey(tx *store.Tx) error {
 	identity, err := age.GenerateX25519Identity()
 	if err != nil {
 		return err
 	}
-	return keys.Save(s.KeyFile, identity.String())
+	if s.Apart {
+		return keys.Save(s.KeyFile, identity.String())
+	}
+	return s.Keys.Keep(tx, keyName, []byte(identity.String()))
+}
+
+func (s *Stored) key(r store.Reader) ([]byte, error) {
+	text, err := config.ReadText("", s.KeyFile, maxBytes)
+	if errors.Is(err, fs.ErrNotExist) && !s.Apart {
+		if kept, err := s.Keys.Kept(r, keyName); kept != nil || err != nil {
+			return kept, err
+		}
+	}
+	return text, err
 }
 
 var spaceAroundLine = regexp.MustCompile(`(?m)^[ \t]+|[ \t]+$`)
 
-func (s *Stored) identity() (age.Identity, error) {
-	text, err := config.ReadText("", s.KeyFile, maxBytes)
+func (s *Stored) identity(r store.Reader) (age.Identity, error) {
+	text, err := s.key(r)
 	if err != nil {
 		return nil, fmt.Errorf("%w; restore that key, or remove the stored secrets and set them again", err)
 	}
@@ -152,14 +169,14 @@ func (s *Stored) identity() (age.Identity, error) {
 	return identities[0], nil
 }
 
-func (s *Stored) decrypt(encrypted []byte) (string, error) {
-	identity, err := s.identity()
+func (s *Stored) decrypt(from store.Reader, encrypted []byte) (string, error) {
+	identity, err := s.identity(from)
 	if err != nil {
 		return "", err
 	}
 	r, err := age.Decrypt(bytes.NewReader(encrypted), identity)
 	if err != nil {
-		return "", fmt.Errorf("%s does not open the stored secrets; restore the key that does, or remove them and set them again", s.KeyFile)
+		return "", fmt.Errorf("the stored secrets have another key; restore the key that does open them to %s, or remove them and set them again", s.KeyFile)
 	}
 	value, err := io.ReadAll(r)
 	return string(value), err
@@ -178,7 +195,7 @@ func (s *Stored) Get(name string) (string, error) {
 	if last, ok := cached.(decryption); ok && bytes.Equal(last.encrypted, encrypted) {
 		return last.value, nil
 	}
-	value, err := s.decrypt(encrypted)
+	value, err := s.decrypt(s.Store, encrypted)
 	if err == nil {
 		s.opened.Store(name, decryption{encrypted, value})
 	}

@@ -26,6 +26,7 @@ var postgres = dialect{
 	clock:         "SELECT (EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::BIGINT",
 	place:         "SELECT 'ledger'::regclass::oid || ' ' || 'approvals'::regclass::oid",
 	rowsPerInsert: 64,
+	prepares:      true,
 	patience:      4 * time.Second,
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"sync"
 	"time"
 )
 
@@ -35,7 +34,7 @@ func (s *Store) Snapshot(read func(Reader) error) error {
 		return failure(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	return read(&snapshot{statements{prepare: tx.PrepareContext}, s.Now()})
+	return read(&snapshot{statements{session: tx}, s.Now()})
 }
 
 type snapshot struct {
@@ -45,10 +44,15 @@ type snapshot struct {
 
 func (s *snapshot) Now() time.Time { return s.now }
 
-// statements prepares each query once.
+// A session is a pool, a connection or a transaction.
+type session interface {
+	PrepareContext(context.Context, string) (*sql.Stmt, error)
+	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+}
+
 type statements struct {
-	prepare  func(context.Context, string) (*sql.Stmt, error)
-	prepared sync.Map
+	session session
 	// patience is zero for SQLite, which bounds its own waits, and whose driver would start a goroutine for each.
 	patience time.Duration
 }
@@ -94,30 +98,11 @@ func (w wait) end() {
 	}
 }
 
-func (s *statements) statement(ctx context.Context, query string) (*sql.Stmt, error) {
-	cached, ok := s.prepared.Load(query)
-	if !ok {
-		statement, err := s.prepare(ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		if cached, ok = s.prepared.LoadOrStore(query, statement); ok {
-			_ = statement.Close()
-		}
-	}
-	statement, _ := cached.(*sql.Stmt)
-	return statement, nil
-}
-
 // Query implements Reader.
 func (s *statements) Query(each func(Scan) error, query string, args ...any) error {
 	w := newWait(s.patience)
 	defer w.end()
-	statement, err := s.statement(w.Context, query)
-	if err != nil {
-		return w.failure(err)
-	}
-	rows, err := statement.QueryContext(w.Context, args...)
+	rows, err := s.session.QueryContext(w.Context, query, args...)
 	if err != nil {
 		return w.failure(err)
 	}
@@ -133,21 +118,9 @@ func (s *statements) Query(each func(Scan) error, query string, args ...any) err
 func (s *statements) exec(query string, args ...any) (int64, error) {
 	w := newWait(s.patience)
 	defer w.end()
-	statement, err := s.statement(w.Context, query)
-	if err != nil {
-		return 0, w.failure(err)
-	}
-	result, err := statement.ExecContext(w.Context, args...)
+	result, err := s.session.ExecContext(w.Context, query, args...)
 	if err != nil {
 		return 0, w.failure(err)
 	}
 	return result.RowsAffected()
-}
-
-func (s *statements) release() {
-	for _, statement := range s.prepared.Range {
-		if statement, ok := statement.(*sql.Stmt); ok {
-			_ = statement.Close()
-		}
-	}
 }

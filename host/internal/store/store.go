@@ -30,6 +30,8 @@ type dialect struct {
 	// layout pairs words in a migration with this database's better words for them.
 	layout        []string
 	rowsPerInsert int
+	// prepares is set if the driver keeps its statements prepared.
+	prepares bool
 	// patience bounds the wait for each answer of a database on the network.
 	patience time.Duration
 }
@@ -72,7 +74,7 @@ func start(db *sql.DB, d *dialect, now func() time.Time, locate func() (present 
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	s := &Store{
-		statements: statements{prepare: db.PrepareContext, patience: d.patience},
+		statements: d.statementsOn(db),
 		db:         db,
 		dialect:    d,
 		now:        now,

@@ -2,11 +2,15 @@ package store_test
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/ledger"
@@ -104,41 +108,143 @@ func TestSpentCapabilitiesAreForgottenOnlyOnceExpired(t *testing.T) {
 	}
 }
 
-func TestSQLiteIsDurableAndRefusesANewerSchema(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "state.db")
-	s, err := store.OpenSQLite(path, time.Now)
-	testkit.Must(t, err)
+func TestCommitsAreDurable(t *testing.T) {
+	query, want := "PRAGMA synchronous", "2"
+	open := testkit.Database(t, &testkit.Clock{})
+	if testkit.HasPostgres() {
+		query, want = "SHOW synchronous_commit", "on"
+		open = func() *store.Store { return openPostgres(t, testkit.SeededPostgres(t, "")+"&synchronous_commit=off") }
+	}
+	s := open()
 	testkit.Must(t, s.Write(func(tx *store.Tx) error {
-		var level int
-		if _, err := store.One(tx, []any{&level}, "PRAGMA synchronous"); err != nil || level < 2 {
-			t.Errorf("synchronous is %d: %v", level, err)
+		var level string
+		if _, err := store.One(tx, []any{&level}, query); err != nil || level != want {
+			t.Errorf("%s gives %s, %v", query, level, err)
 		}
-		return tx.Do("INSERT INTO schema_version (version_id, is_applied) VALUES (99, TRUE)")
+		return nil
 	}))
 	testkit.Must(t, s.Close())
 	if s.Write(func(*store.Tx) error { return nil }) == nil {
 		t.Error("a closed store took a write")
 	}
-	if _, err := store.OpenSQLite(path, time.Now); err == nil || !strings.Contains(err.Error(), "newer Toolgate") {
-		t.Errorf("got %v", err)
+}
+
+func openPostgres(t testing.TB, address string) *store.Store {
+	s, err := store.OpenPostgres(address, time.Now)
+	testkit.Must(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// opener is for tests in which opening may fail.
+func opener(t *testing.T) func() (*store.Store, error) {
+	address, open := filepath.Join(t.TempDir(), "state.db"), store.OpenSQLite
+	if testkit.HasPostgres() {
+		address, open = testkit.SeededPostgres(t, ""), store.OpenPostgres
+	}
+	return func() (*store.Store, error) { return open(address, time.Now) }
+}
+
+func do(t *testing.T, s *store.Store, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		testkit.Must(t, s.Write(func(tx *store.Tx) error { return tx.Do(statement) }))
 	}
 }
 
-func TestAnOlderDatabaseOpensWhole(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "old.db")
-	old, err := store.OpenSQLite(path, time.Now)
-	testkit.Must(t, err)
-	testkit.Must(t, old.Write(func(tx *store.Tx) error {
-		return errors.Join(tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')"),
-			tx.Do("DROP TABLE state"), tx.Do("DROP TABLE secrets"), tx.Do("DROP TABLE sinks"), tx.Do("DROP TABLE keys"), tx.Do("DROP TABLE epoch"), tx.Do("DROP TABLE active"), tx.Do("DROP TABLE nodes"), tx.Do("DELETE FROM schema_version WHERE version_id > 1"))
-	}))
-	testkit.Must(t, old.Close())
-
-	s, err := store.OpenSQLite(path, time.Now)
+func TestANewerSchemaIsRefusedAtStartAndWhileRunning(t *testing.T) {
+	open := opener(t)
+	s, err := open()
 	testkit.Must(t, err)
 	defer s.Close()
-	var record string
-	if _, err := store.One(s, []any{&record}, "SELECT record FROM ledger WHERE NOT EXISTS (SELECT 1 FROM state, secrets, sinks)"); err != nil || record != "kept" {
-		t.Errorf("got %q, %v", record, err)
+	do(t, s, "INSERT INTO schema_version (version_id, is_applied) VALUES (99, TRUE)")
+	_, err = open()
+	for _, err := range []error{err, s.Check()} {
+		if err == nil || !strings.Contains(err.Error(), "newer Toolgate") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestEachOlderDatabaseOpensWhole(t *testing.T) {
+	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "nodes"}}
+	if len(added) != store.Schema+1 {
+		t.Fatal("a migration is not tested")
+	}
+	for version := 1; version < store.Schema; version++ {
+		open, later := opener(t), slices.Concat(added[version+1:]...)
+		old, err := open()
+		testkit.Must(t, err)
+		do(t, old, "INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')", fmt.Sprint("DELETE FROM schema_version WHERE version_id > ", version))
+		for _, table := range later {
+			do(t, old, "DROP TABLE "+table)
+		}
+		testkit.Must(t, old.Close())
+
+		s, err := open()
+		testkit.Must(t, err)
+		if count(t, s, "SELECT COUNT(*) FROM ledger WHERE record = 'kept' AND NOT EXISTS (SELECT 1 FROM "+strings.Join(later, ", ")+")") != 1 {
+			t.Errorf("version %d lost its record", version)
+		}
+		testkit.Must(t, s.Close())
+	}
+}
+
+func TestNodesMigrateTogether(t *testing.T) {
+	address := testkit.SeededPostgres(t, "")
+	var group errgroup.Group
+	for range 10 {
+		group.Go(func() error {
+			s, err := store.OpenPostgres(address, time.Now)
+			if err != nil {
+				return err
+			}
+			return s.Close()
+		})
+	}
+	testkit.Must(t, group.Wait())
+	if s := openPostgres(t, address); count(t, s, "SELECT COUNT(*) FROM schema_version WHERE version_id > 0") != store.Schema || count(t, s, "SELECT COUNT(*) FROM epoch") != 1 {
+		t.Error("a migration ran twice")
+	}
+}
+
+func TestTheClockIsTheDatabases(t *testing.T) {
+	for _, skew := range []time.Duration{time.Hour, -time.Hour} {
+		s := openPostgres(t, testkit.SeededPostgres(t, fmt.Sprintf(
+			"CREATE FUNCTION clock_timestamp() RETURNS timestamptz AS $$ SELECT pg_catalog.clock_timestamp() + '%v hours' $$ LANGUAGE SQL", skew.Hours())))
+		if off := time.Until(s.Now()) - skew; off.Abs() > time.Minute {
+			t.Errorf("with the database %v ahead, the clock is %v off", skew, off)
+		}
+	}
+}
+
+func TestAFailedWriteLeavesNoAppendedRowAndNoGap(t *testing.T) {
+	s := testkit.Database(t, &testkit.Clock{})()
+	table := &store.Table{Name: "ledger", Columns: []string{"seq", "correlation", "record"}}
+	var group sync.WaitGroup
+	for i := range 600 {
+		group.Go(func() {
+			_ = s.Write(func(tx *store.Tx) error {
+				seq, err := tx.Next(table)
+				if tx.Append(table, seq, "c", fmt.Sprint(i%2)); i%2 == 1 {
+					return errors.New("a conflict")
+				}
+				return err
+			})
+		})
+	}
+	group.Wait()
+	if rows, last := count(t, s, "SELECT COUNT(*) FROM ledger WHERE record = '0'"), count(t, s, "SELECT MAX(seq) FROM ledger"); rows != 300 || last != 300 {
+		t.Errorf("there are %d records, up to seq %d", rows, last)
+	}
+}
+
+func TestABacklogExpiresInParts(t *testing.T) {
+	s := testkit.Database(t, &testkit.Clock{})()
+	do(t, s, "INSERT INTO spent WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100100) SELECT i, '' FROM n")
+	for _, want := range []int{99, 0} {
+		if testkit.Must(t, s.Write(once.Sweep)); count(t, s, "SELECT COUNT(*) FROM spent") != want {
+			t.Errorf("a sweep did not leave %d", want)
+		}
 	}
 }

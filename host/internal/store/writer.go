@@ -11,7 +11,7 @@ type writer struct {
 	*Store
 	// connection is nil after a failure of a shared database, which may have moved.
 	connection *sql.Conn
-	own        *statements
+	own        statements
 }
 
 func (w *writer) connect() (err error) {
@@ -20,13 +20,14 @@ func (w *writer) connect() (err error) {
 	if w.connection, err = w.db.Conn(wait.Context); err != nil {
 		return wait.failure(err)
 	}
-	w.own = &statements{prepare: w.connection.PrepareContext, patience: w.patience}
+	w.own = w.dialect.statementsOn(w.connection)
 	return nil
 }
 
 func (w *writer) disconnect() {
 	if w.connection != nil {
-		// This error has the pool close it, with its statements, and wait for no answer.
+		w.own.release()
+		// This error has the pool close it.
 		_ = w.connection.Raw(func(any) error { return driver.ErrBadConn })
 		w.connection = nil
 	}
@@ -52,11 +53,8 @@ func (w *writer) tryBegin() error {
 			return err
 		}
 	}
-	wait := newWait(w.patience)
-	defer wait.end()
-	w.work.statements.Add(1)
-	_, err := w.connection.ExecContext(wait.Context, w.dialect.begin)
-	return wait.failure(err)
+	_, err := w.exec(w.dialect.begin)
+	return err
 }
 
 func (w *writer) abandon() {

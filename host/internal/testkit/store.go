@@ -13,7 +13,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 // A Clock is the real time, plus however far a test has moved it.
@@ -40,6 +42,22 @@ func Database(t testing.TB, clock *Clock) (open func() *store.Store) {
 		t.Cleanup(func() { _ = s.Close() })
 		return s
 	}
+}
+
+const storeFile = workspace.StateDir + "/test-store"
+
+// StoreOf opens the PostgreSQL schema that Bare made for a workspace. It returns
+// nil if there is none, or if the settings name a store.
+func StoreOf(dir string) *store.Store {
+	address, err := os.ReadFile(filepath.Join(dir, storeFile))
+	if err != nil || config.ReadSettings(dir, &config.Report{}).Store.Place.File != "" {
+		return nil
+	}
+	s, err := store.OpenPostgres(string(address), time.Now)
+	if err != nil {
+		panic(err)
+	}
+	return s
 }
 
 // HasPostgres reports whether the tests are to run on PostgreSQL.

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -153,6 +154,9 @@ func Bare(t testing.TB, files Files) string {
 	dir := t.TempDir()
 	Must(t, os.Mkdir(filepath.Join(dir, workspace.StateDir), 0o700))
 	Must(t, os.Symlink(CacheDir(t), filepath.Join(dir, workspace.StateDir, "cache")))
+	if HasPostgres() {
+		Write(t, dir, Files{storeFile: SeededPostgres(t, "")})
+	}
 	Write(t, dir, files)
 	return dir
 }
@@ -179,6 +183,16 @@ func Write(t testing.TB, dir string, files Files) {
 			folder = "plugins/probe/"
 		}
 		Must(t, os.Symlink(Built(t, folder+"plugin.wasm"), link))
+	}
+}
+
+// Eventually ends the test unless something comes to hold, however slow the machine.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("it never held that %s", what)
+		}
 	}
 }
 

@@ -25,11 +25,14 @@ func (w *Workspace) guardMounts(dir string, policyFiles []string, report *config
 	}
 	g := files.NewGuard(dir)
 	g.Protect("the workspace's settings", config.SettingsFile)
-	g.Protect("the workspace's state", StateDir, filepath.Join(StateDir, CacheDir), filepath.Join(StateDir, DatabaseFile), filepath.Join(StateDir, RootKeyFile), SecretsKeyFile(dir))
+	g.Protect("the workspace's state", StateDir, filepath.Join(StateDir, CacheDir), filepath.Join(StateDir, DatabaseFile), RootKeyFile(dir), SecretsKeyFile(dir))
 	g.Protect("the workspace's policies", policyFiles...)
 	g.Protect("the workspace's plugins", config.PluginsDir)
 	if w.Settings.Egress.CA != "" {
 		g.Protect("the certificates in egress.ca", w.Settings.Egress.CA)
+	}
+	if tls := w.Settings.TLS; tls != nil {
+		g.Protect("a file of tls", tls.Cert, tls.Key)
 	}
 	for name, source := range w.Settings.Secrets {
 		if source.File != "" {
@@ -67,6 +70,9 @@ func (w *Workspace) checkDatabaseFiles(dir string, report *config.Report) {
 			at := w.Settings.Plugins[p.Name].SQL[name].DSN.Place
 			switch info, err := os.Stat(database.File); {
 			case database.File == "":
+				if given := w.Settings.Plugins[p.Name].SQL[name].DSN; given.Text == w.Settings.Store.Text && given.Secret == w.Settings.Store.Secret {
+					report.Errorf(at, "the host's own store cannot be granted; give this plugin another database and role")
+				}
 			case os.SameFile(info, own) || filepath.Dir(database.File) == filepath.Join(dir, StateDir):
 				report.Errorf(at, "the workspace's own state cannot be granted; keep this database somewhere else")
 			case err != nil:

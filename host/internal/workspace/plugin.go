@@ -1,15 +1,9 @@
 package workspace
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"slices"
-	"sync"
 
-	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
@@ -19,9 +13,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
-const maxModuleBytes = 64 << 20
-
-// A Plugin is a manifest with the operator's settings. Its module is read only
+// A Plugin is a manifest with the operator's settings. Its module is compiled only
 // when it is needed, so that listing tools waits for nothing.
 type Plugin struct {
 	Name string
@@ -31,15 +23,13 @@ type Plugin struct {
 	Limits    effect.Limits
 	Databases map[string]*query.Database
 
-	// runnable gets its digest when the module is first read.
-	mu       sync.Mutex
 	runnable sandbox.Plugin
+	// fault is why its module could not be read at load.
+	fault error
 
 	dir, file string
-	// found is the module as it was at load, or nil.
-	found fs.FileInfo
-	rules []grant.Rule
-	tools []*Tool
+	rules     []grant.Rule
+	tools     []*Tool
 }
 
 // A Tool is a registered tool with its plugin and its grants.
@@ -67,10 +57,6 @@ func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[s
 		}
 	}
 	p.runnable.Limits, p.Limits = w.limitsOf(settings, report)
-	var err error
-	if p.found, err = os.Stat(config.Path(dir, p.file)); err != nil {
-		report.Warnings = append(report.Warnings, p.missing())
-	}
 
 	own := maps.Clone(tools)
 	maps.DeleteFunc(own, func(_ string, tool *registry.Tool) bool { return tool.Plugin != p.Name })
@@ -96,36 +82,4 @@ func (p *Plugin) addTool(registered *registry.Tool) *Tool {
 }
 
 // Runnable returns the plugin as the sandbox takes it.
-func (p *Plugin) Runnable() (sandbox.Plugin, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.runnable.Digest == "" {
-		module, err := p.Module()
-		if err != nil {
-			return sandbox.Plugin{}, err
-		}
-		p.runnable.Digest = capabilities.Digest(module)
-	}
-	return p.runnable, nil
-}
-
-func (p *Plugin) missing() error {
-	return fmt.Errorf(`%s: it is missing; run "toolgate build %s"`, p.file, p.Name)
-}
-
-// Module reads the module that was there at load. A newer one might not fit the manifest.
-func (p *Plugin) Module() ([]byte, error) {
-	if p.found == nil {
-		return nil, p.missing()
-	}
-	if p.found.Size() > maxModuleBytes {
-		return nil, fmt.Errorf("%s: it is larger than the limit of %d bytes", p.file, maxModuleBytes)
-	}
-	path := config.Path(p.dir, p.file)
-	module, readErr := os.ReadFile(path)
-	now, statErr := os.Stat(path)
-	if errors.Join(readErr, statErr) != nil || !now.ModTime().Equal(p.found.ModTime()) || now.Size() != p.found.Size() {
-		return nil, fmt.Errorf("%s: it cannot be read, or changed after the workspace was loaded; restart the host", p.file)
-	}
-	return module, nil
-}
+func (p *Plugin) Runnable() (sandbox.Plugin, error) { return p.runnable, p.fault }

@@ -42,8 +42,7 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		}
 		info, err := os.Stat(config.Path(dir, name))
 		switch {
-		case strings.HasPrefix(lower, ".") || strings.HasPrefix(lower, "#") || strings.HasSuffix(lower, "~"):
-			// Editors and file systems leave these.
+		case isLitter(lower):
 		case err != nil:
 			report.Add(err)
 		case info.IsDir() && strings.Count(name, "/") > maxFolderDepth:
@@ -63,4 +62,9 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		}
 	}
 	return seen
+}
+
+// isLitter knows the names that editors and file systems leave.
+func isLitter(name string) bool {
+	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~")
 }

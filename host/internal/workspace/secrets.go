@@ -1,10 +1,7 @@
 package workspace
 
 import (
-	"cmp"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,14 +10,10 @@ import (
 	"github.com/toolgate/toolgate/host/internal/secret"
 )
 
-// SecretsKeyFile is where the key of the encrypted store is.
-func SecretsKeyFile(dir string) string {
-	return config.Path(dir, cmp.Or(os.Getenv("TOOLGATE_AGE_KEY_FILE"), filepath.Join(StateDir, "age.key")))
-}
-
 // secretUses has a place for each secret that the settings use.
 func (w *Workspace) secretUses() map[string]config.Place {
 	uses := map[string]config.Place{w.Settings.Egress.ProxySecret: w.Settings.Egress.Place.At("proxy_secret")}
+	uses[w.Settings.Store.Secret] = w.Settings.Store.Place
 	for _, source := range w.Settings.Secrets {
 		if source.OAuth != nil {
 			uses[source.OAuth.ClientSecret] = source.OAuth.Place.At("client_secret")

@@ -3,6 +3,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
@@ -29,13 +31,29 @@ const (
 // What is in StateDir.
 const (
 	DatabaseFile = "toolgate.db"
-	RootKeyFile  = "root.key"
 	// CacheDir keeps compiled modules.
 	CacheDir = "cache"
 )
 
+// RootKeyFile is where the root key is.
+func RootKeyFile(dir string) string { return keyFile(dir, "TOOLGATE_ROOT_KEY_FILE", "root.key") }
+
+// SecretsKeyFile is where the key of the encrypted store is, if the operator keeps one apart.
+func SecretsKeyFile(dir string) string { return keyFile(dir, SecretsKeyVariable, "age.key") }
+
+// SecretsKeyVariable may name that file.
+const SecretsKeyVariable = "TOOLGATE_AGE_KEY_FILE"
+
+func keyFile(dir, variable, name string) string {
+	return config.Path(dir, cmp.Or(os.Getenv(variable), filepath.Join(StateDir, name)))
+}
+
 // A Workspace is everything that decides and runs a call.
 type Workspace struct {
+	// Version is a digest of all of it, and Revisions has one for each plugin as the sandbox takes it.
+	Version   string
+	Revisions map[string]string
+
 	Settings   *config.Settings
 	Plugins    []*Plugin
 	Tools      map[string]*Tool
@@ -64,6 +82,17 @@ func Find(dir string) (string, error) {
 
 // Load reads the workspace in dir. The error lists every fault found, each with its place.
 func Load(dir string) (*Workspace, error) {
+	for range 3 {
+		before := Stamp(dir, nil)
+		if w, err := load(dir); maps.Equal(before, Stamp(dir, nil)) {
+			return w, err
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return nil, errors.New("the workspace's files keep changing while they are read; try again when they are written")
+}
+
+func load(dir string) (*Workspace, error) {
 	report := &config.Report{}
 	w := &Workspace{Settings: config.ReadSettings(dir, report), Tools: map[string]*Tool{}}
 	manifests := readManifests(dir, report)
@@ -104,6 +133,7 @@ func Load(dir string) (*Workspace, error) {
 	if err := report.Err(); err != nil {
 		return nil, err
 	}
+	w.identify(dir, manifests, source, report)
 	w.Warnings = report.Warnings
 	return w, nil
 }

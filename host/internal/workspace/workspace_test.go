@@ -270,7 +270,7 @@ func TestAModuleThatChangesAfterLoadIsRefused(t *testing.T) {
 	w, err := workspace.Load(dir)
 	testkit.Must(t, err)
 	testkit.Must(t, os.WriteFile(filepath.Join(dir, "plugins/shop/plugin.wasm"), []byte("another"), 0o600))
-	if _, err := w.Plugins[0].Runnable(); err == nil || !strings.Contains(err.Error(), "restart") {
+	if _, err := w.Plugins[0].Module(); err == nil || !strings.Contains(err.Error(), "reload") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,4 @@
+package cli
+
+// StoreOf is for running the verbs on PostgreSQL.
+var StoreOf = &storeOf

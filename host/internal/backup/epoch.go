@@ -1,0 +1,86 @@
+package backup
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/toolgate/toolgate/host/internal/approval"
+	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/rollout"
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+// ErrSetBack is the state of a store that was put back by other means than Restore.
+var ErrSetBack = errors.New(`the store has been set back to an earlier state, in which revoked tokens and spent approvals are valid; run "toolgate restore --in-place"`)
+
+// A Position is how far a store has come in its epoch, which is its life since it was made or restored.
+type Position struct {
+	Epoch string `json:"epoch"`
+	Seq   int64  `json:"seq"`
+}
+
+// Locate returns the store's position, and ErrSetBack if that is before one that it had earlier,
+// or if it is not at the place that it was made in. The store keeps that finding for every node.
+func Locate(s *store.Store, place string, earlier Position) (now Position, _ error) {
+	var madeAt string
+	var broken int64
+	if _, err := store.One(s, []any{&now.Epoch, &madeAt, &broken, &now.Seq},
+		"SELECT id, place, broken, (SELECT COALESCE(MAX(seq), 0) FROM ledger) FROM epoch"); err != nil {
+		return now, err
+	}
+	switch {
+	case broken != 0:
+		return now, ErrSetBack
+	case now.Epoch == "":
+		if err := s.Write(func(tx *store.Tx) error {
+			return tx.Do("UPDATE epoch SET id = $1, place = $2 WHERE id = ''", ledger.NewID(), place)
+		}); err != nil {
+			return now, err
+		}
+		return Locate(s, place, earlier)
+	case now.Epoch == earlier.Epoch && now.Seq < earlier.Seq:
+	case madeAt == place:
+		return now, nil
+	default:
+		// It may have been restored in place since this process looked.
+		if moved, err := s.Place(); err != nil || moved == madeAt {
+			return now, err
+		}
+	}
+	return now, errors.Join(ErrSetBack, s.Write(func(tx *store.Tx) error { return tx.Do("UPDATE epoch SET broken = 1 WHERE id = $1", now.Epoch) }))
+}
+
+// Voided counts what a restore took out of use.
+type Voided struct {
+	Tokens    int64 `json:"tokens_revoked"`
+	Approvals int64 `json:"approvals_withdrawn"`
+}
+
+// InPlace makes a store safe that was put back by other means.
+func InPlace(s *store.Store) (Voided, error) {
+	return restore(s, func(*store.Tx) error { return nil })
+}
+
+// restore ends all authority that load brings: nothing can tell which of it was ended after the backup.
+func restore(s *store.Store, load func(*store.Tx) error) (v Voided, _ error) {
+	place, err := s.Place()
+	if err != nil {
+		return v, err
+	}
+	journal := ledger.NewJournal(s)
+	journal.With(load)
+	journal.With(rollout.Suspend)
+	journal.With(func(tx *store.Tx) (err error) {
+		if v.Tokens, err = identity.RevokeAll(tx); err != nil {
+			return err
+		}
+		if v.Approvals, err = approval.VoidAll(tx); err != nil {
+			return err
+		}
+		journal.Add(ledger.Record{Stage: ledger.Admin, Action: "restore", Message: fmt.Sprintf("tokens revoked: %d; approvals withdrawn: %d", v.Tokens, v.Approvals)})
+		return tx.Do("UPDATE epoch SET id = $1, place = $2, broken = 0", ledger.NewID(), place)
+	})
+	err = journal.Commit()
+	return v, err
+}

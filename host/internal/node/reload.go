@@ -1,0 +1,89 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/rollout"
+	"github.com/toolgate/toolgate/host/internal/workspace"
+)
+
+// Reload checks the workspace's files, and makes them the active version, which
+// it returns with the one before. After an error, nothing has changed.
+func (n *Node) Reload(ctx context.Context) (from, to string, err error) {
+	return n.reload(ctx, workspace.Load)
+}
+
+func (n *Node) reload(ctx context.Context, load func(dir string) (*workspace.Workspace, error)) (from, to string, err error) {
+	n.reloading.Lock()
+	defer n.reloading.Unlock()
+	if from, err = rollout.Active(n.Store); err != nil {
+		return "", "", err
+	}
+	w, err := load(n.dir)
+	if err != nil {
+		return "", "", err
+	}
+	if slices.Contains(n.Started.NeedRestart(w.Settings), "store") {
+		return "", "", w.Settings.Place.At("store").Errorf("a running process cannot change its store; restart it")
+	}
+	if err := n.tryPlugins(ctx, w); err != nil {
+		return "", "", err
+	}
+	if err := n.adopt(ctx, from, w); err != nil {
+		return "", "", err
+	}
+	n.refresh(time.Now())
+	return from, w.Version, nil
+}
+
+// tryPlugins starts those that changed. One that was broken before does not hold up a change of policy.
+func (n *Node) tryPlugins(ctx context.Context, w *workspace.Workspace) error {
+	active, err := rollout.Revisions(n.Store)
+	if err != nil {
+		return err
+	}
+	for _, plugin := range w.Plugins {
+		if active[plugin.Name] != w.Revisions[plugin.Name] {
+			_, failure := n.Prepare(ctx, plugin)
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func (n *Node) adopt(ctx context.Context, from string, w *workspace.Workspace) error {
+	if w.Version == n.Current().Workspace.Version {
+		n.warnOfRestart(w)
+		return n.activate(from, w)
+	}
+	v, err := n.openVersion(ctx, w)
+	if err != nil {
+		return err
+	}
+	// The node must not load the files a second time, to follow itself.
+	n.turn.Lock()
+	defer n.turn.Unlock()
+	if err := n.activate(from, w); err != nil {
+		v.close()
+		return err
+	}
+	n.switchTo(v)
+	return nil
+}
+
+func (n *Node) activate(from string, w *workspace.Workspace) error {
+	if err := n.locate(); err != nil {
+		return err
+	}
+	return rollout.Activate(n.Store, from, w.Version, w.Revisions)
+}
+
+func (n *Node) warnOfRestart(w *workspace.Workspace) {
+	if keys := n.Started.NeedRestart(w.Settings); len(keys) > 0 {
+		n.Log.Warn("some settings take effect only when this process is restarted", "settings", strings.Join(keys, ", "))
+	}
+}

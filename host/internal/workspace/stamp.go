@@ -1,0 +1,65 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+)
+
+// Stamps tell whether any of a workspace's files has changed, without reading one.
+type Stamps map[string]string
+
+// Stamp looks at the files that every workspace has, and at those named.
+func Stamp(dir string, named []string) Stamps {
+	s := Stamps{}
+	s.add(dir, config.SettingsFile)
+	s.add(dir, named...)
+	plugins, _ := os.ReadDir(config.Path(dir, config.PluginsDir))
+	for _, plugin := range plugins {
+		s.add(dir, path.Join(config.PluginsDir, plugin.Name(), config.ManifestFile), path.Join(config.PluginsDir, plugin.Name(), config.ModuleFile))
+	}
+	s.addFolder(dir, PoliciesDir)
+	return s
+}
+
+func (s Stamps) add(dir string, names ...string) {
+	for _, name := range names {
+		if stamp, _ := stampOf(config.Path(dir, name)); stamp != "" {
+			s[name] = stamp
+		}
+	}
+}
+
+func (s Stamps) addFolder(dir, folder string) {
+	entries, _ := os.ReadDir(config.Path(dir, folder))
+	for _, entry := range entries {
+		if name := path.Join(folder, entry.Name()); !isLitter(entry.Name()) && strings.Count(name, "/") <= maxFolderDepth+1 {
+			s.add(dir, name)
+			s.addFolder(dir, name)
+		}
+	}
+}
+
+// stampOf returns "" for what is not a file. changed is zero where a program could have set it.
+func stampOf(path string) (stamp string, changed time.Time) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return "", changed
+	}
+	changed, inode := identityOf(info)
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), inode), changed
+}
+
+// Unfinished returns a file that some program has open for writing, or "".
+func (s Stamps) Unfinished(dir string) string {
+	for name := range s {
+		if isBeingWritten(config.Path(dir, name)) {
+			return name
+		}
+	}
+	return ""
+}
