@@ -81,9 +81,10 @@ cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/toolgate
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/toolgate
 
+# To include PostgreSQL: .ci/with-postgres make bench
 bench: build
-	go test ./host/server ./host/internal/policy -run '^$$' -bench .
-	go run ./bench
+	go test ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
+	go run ./bench -postgres '$(TOOLGATE_TEST_POSTGRES)'
 
 # Runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.
 soak:

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing/fstest"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // tool is the one that "toolgate new" writes: it upper-cases a text.
@@ -33,16 +36,20 @@ type contender struct {
 	dir, token string
 	process    *exec.Cmd
 	calls      int
+	// rate is that on the first workload.
+	rate float64
 }
 
 // A field is the running servers, with a folder for their workspaces. The fresh
-// baseline is first, and Toolgate with and without a worker are last.
+// baseline is first, and Toolgate with its defaults comes before its variants.
 type field struct {
 	binary, dir string
 	servers     []*contender
+	// dropSchema is nil without PostgreSQL.
+	dropSchema func() error
 }
 
-func setUp(ctx context.Context, binary string) (*field, error) {
+func setUp(ctx context.Context, binary, postgres string) (*field, error) {
 	// Beside the binary, since the temporary folder may be in memory, where a commit costs nothing.
 	dir, err := os.MkdirTemp(filepath.Dir(binary), "bench-")
 	f := &field{binary: binary, dir: dir}
@@ -73,7 +80,36 @@ func setUp(ctx context.Context, binary string) (*field, error) {
 			return f, err
 		}
 	}
-	return f, nil
+	if postgres == "" {
+		fmt.Println("PostgreSQL is left out. To include it: .ci/with-postgres make bench")
+		return f, nil
+	}
+	return f, f.addPostgres(ctx, postgres)
+}
+
+func (f *field) addPostgres(ctx context.Context, address string) error {
+	database, err := pgx.Connect(ctx, address)
+	if err != nil {
+		return err
+	}
+	schema := strings.ReplaceAll(filepath.Base(f.dir), "-", "_")
+	f.dropSchema = func() error {
+		_, err := database.Exec(ctx, "DROP SCHEMA "+schema+" CASCADE")
+		return errors.Join(err, database.Close(ctx))
+	}
+	if _, err := database.Exec(ctx, "CREATE SCHEMA "+schema); err != nil {
+		return err
+	}
+	u, err := url.Parse(address)
+	if err != nil {
+		return err
+	}
+	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&search_path="+schema, "&")
+	s, err := f.governed(ctx, "postgres", fmt.Sprintf("store: %q", u))
+	if err != nil {
+		return err
+	}
+	return f.start(s)
 }
 
 // governed makes a workspace with the given settings, and returns its server.
@@ -144,10 +180,13 @@ func (f *field) checkLedger(ctx context.Context, s *contender) error {
 	return errors.Join(err, command.Wait())
 }
 
-func (f *field) close() error {
+func (f *field) close() (err error) {
 	for _, s := range f.servers {
 		_ = s.process.Process.Kill()
 		_ = s.process.Wait()
 	}
-	return os.RemoveAll(f.dir)
+	if f.dropSchema != nil {
+		err = f.dropSchema()
+	}
+	return errors.Join(err, os.RemoveAll(f.dir))
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/toolgate/toolgate/host/server"
 )
 
-// The least ratios on the first workload: of Toolgate to the fresh baseline, and of a worker to Toolgate.
-const target, workerTarget = 10, 0.5
+// The least ratios on the first workload: of Toolgate to the fresh baseline, and of each variant to Toolgate.
+const target, variantTarget = 10, 0.5
 
 type workload struct {
 	clients, bytes int
@@ -33,6 +33,7 @@ func main() {
 	rounds := flag.Int("rounds", 3, "rounds for each server; the median counts")
 	first := flag.Bool("first", false, "run only the workloads with 32 clients")
 	baseline := flag.String("baseline", "", "be a baseline server, fresh, tuned or shared, for the module in the argument")
+	postgres := flag.String("postgres", "", "the URL of a database in which to make a schema, to measure that store too")
 	flag.Parse()
 	if *baseline != "fresh" {
 		server.TuneRuntime()
@@ -45,7 +46,7 @@ func main() {
 	if *baseline != "" {
 		err = serveBaseline(context.Background(), flag.Arg(0), *baseline == "shared")
 	} else {
-		err = compare(context.Background(), *binary, *length, *rounds)
+		err = compare(context.Background(), *binary, *postgres, *length, *rounds)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -53,8 +54,8 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context, binary string, length time.Duration, rounds int) (err error) {
-	field, err := setUp(ctx, binary)
+func compare(ctx context.Context, binary, postgres string, length time.Duration, rounds int) (err error) {
+	field, err := setUp(ctx, binary, postgres)
 	defer func() { err = errors.Join(err, field.close()) }()
 	if err != nil {
 		return err
@@ -62,8 +63,6 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 	fmt.Printf("%s, %s/%s, %d cores; median of %d rounds of %v\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), rounds, length)
 	table := tabwriter.NewWriter(os.Stdout, 10, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "clients\tkind\tbytes\tserver\tcalls/s\tmedian\tp99\tto fresh\t")
-	var headline, kept float64
-	standard, isolated := len(field.servers)-2, len(field.servers)-1
 	for _, w := range workloads {
 		samples := make([][]sample, len(field.servers))
 		// The servers take turns, so that a noisy spell falls on all of them.
@@ -80,17 +79,32 @@ func compare(ctx context.Context, binary string, length time.Duration, rounds in
 			m := median(samples[i])
 			ratio := m.rate / median(samples[0]).rate
 			_, _ = fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%.0f\t%.2f ms\t%.2f ms\t%.1fx\t\n", w.clients, w.client.name, w.bytes, s.name, m.rate, m.median.Seconds()*1000, m.p99.Seconds()*1000, ratio)
+			s.rate = cmp.Or(s.rate, m.rate)
 		}
-		headline = cmp.Or(headline, median(samples[standard]).rate/median(samples[0]).rate)
-		kept = cmp.Or(kept, median(samples[isolated]).rate/median(samples[standard]).rate)
 	}
-	if err := errors.Join(table.Flush(), field.checkLedger(ctx, field.servers[standard]), field.checkLedger(ctx, field.servers[isolated])); err != nil {
+	if err := table.Flush(); err != nil {
 		return err
 	}
+	return judge(ctx, field)
+}
+
+func judge(ctx context.Context, f *field) error {
+	governed := slices.DeleteFunc(slices.Clone(f.servers), func(s *contender) bool { return s.dir == "" })
+	for _, s := range governed {
+		if err := f.checkLedger(ctx, s); err != nil {
+			return err
+		}
+	}
+	headline := governed[0].rate / f.servers[0].rate
 	fmt.Printf("\nEvery governed call is in the ledger. Toolgate serves %.1f times the fresh baseline; the target is %d.\n", headline, target)
-	fmt.Printf("With a worker it keeps %.2f of that; the target is %.1f.\n", kept, workerTarget)
-	if headline < target || kept < workerTarget {
-		return errors.New("the target is missed")
+	met := headline >= target
+	for _, s := range governed[1:] {
+		kept := s.rate / governed[0].rate
+		fmt.Printf("With %s it keeps %.2f of that; the target is %.1f.\n", s.name, kept, variantTarget)
+		met = met && kept >= variantTarget
+	}
+	if !met {
+		return errors.New("a target is missed")
 	}
 	return nil
 }

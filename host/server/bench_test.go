@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -110,5 +112,34 @@ func BenchmarkCall(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkStoreWork counts what 32 callers ask of PostgreSQL, beside it and a millisecond away.
+func BenchmarkStoreWork(b *testing.B) {
+	for _, delay := range []time.Duration{0, time.Millisecond} {
+		address := testkit.SeededPostgres(b, "")
+		if delay > 0 {
+			network := testkit.NewRelay(b, address)
+			network.Delay.Store(int64(delay))
+			address = network.URL
+		}
+		h, n := openForBench(b, "wasm", "store: "+strings.ReplaceAll(address, "%", "%%"))
+		var serial atomic.Int64
+		for _, c := range []struct{ name, tool, input string }{
+			{"pure", "echo", `{"text":"SERIAL"}`},
+			{"read", "fetch", `{"steps":[{"do":"read","a":"/data/small"}]}`},
+			{"write", "notification_send", `{"recipient":"SERIAL@corp.example","template":"welcome"}`},
+		} {
+			call := func() {
+				input := strings.Replace(c.input, "SERIAL", fmt.Sprint(serial.Add(1)), 1)
+				if result := h.Call(b.Context(), staff, api.Proposal{Tool: c.tool, Input: []byte(input)}); result.Status != api.Success {
+					b.Error(result)
+				}
+			}
+			call()
+			b.Run(fmt.Sprint(delay, "/", c.name), func(b *testing.B) { testkit.MeasureStore(b, 32, call, n.Store) })
+		}
+		testkit.Must(b, h.Close())
 	}
 }
