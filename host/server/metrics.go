@@ -53,7 +53,7 @@ func (s *Server) measure(out chan<- prometheus.Metric) {
 	put(counter, "store_writes_total", "Writes, of which a commit has one or more.", float64(work.Writes))
 	put(counter, "store_commits_total", "Commits.", float64(work.Commits))
 	put(counter, "store_failures_total", "Commits that failed.", float64(work.Failures))
-	put(counter, "store_statements_total", "Statements in commits.", float64(work.Statements))
+	put(counter, "store_trips_total", "Round trips in commits.", float64(work.Trips))
 	put(counter, "store_held_seconds_total", "The time for which this node kept all others from writing.", work.Held.Seconds())
 	put(gauge, "store_queued", "Writes that wait.", float64(work.Queued))
 

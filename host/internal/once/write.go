@@ -76,19 +76,19 @@ func (w Write) Begin(tx *store.Tx, correlation string, within time.Duration) err
 	if err := w.Check(tx); err != nil {
 		return err
 	}
-	return w.insert(tx, correlation, Running, tx.Now().Add(within), nil)
+	w.insert(tx, correlation, Running, tx.Now().Add(within), nil)
+	return nil
 }
 
 // Inherit stores under this write's key the result of an earlier one that answered it.
 func (w Write) Inherit(tx *store.Tx, earlier *Earlier) error {
-	return w.insert(tx, earlier.Correlation, Delivered, tx.Now(), earlier.Result)
+	w.insert(tx, earlier.Correlation, Delivered, tx.Now(), earlier.Result)
+	return nil
 }
 
-func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, result []byte) error {
-	if err := tx.Do("DELETE FROM writes WHERE id = $1 AND expires <= $2", w.Key, tx.Now().UnixMilli()); err != nil {
-		return err
-	}
-	return tx.Do(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result)
+func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, result []byte) {
+	tx.Later("DELETE FROM writes WHERE id = $1 AND expires <= $2", w.Key, tx.Now().UnixMilli())
+	tx.Later(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
 		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), deadline.Add(Retention).UnixMilli(), result)
 }
@@ -98,16 +98,19 @@ func (w Write) Deliver(tx *store.Tx) error {
 	if w.Keyless() {
 		return w.Release(tx)
 	}
-	return tx.Do("UPDATE writes SET state = $1 WHERE id = $2 AND attempt = $3", string(Delivered), w.Key, w.Attempt)
+	tx.Later("UPDATE writes SET state = $1 WHERE id = $2 AND attempt = $3", string(Delivered), w.Key, w.Attempt)
+	return nil
 }
 
 // Finish records how the write ended.
 func (w Write) Finish(tx *store.Tx, state State, result []byte) error {
-	return tx.Do("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5",
+	tx.Later("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5",
 		string(state), result, tx.Now().Add(Retention).UnixMilli(), w.Key, w.Attempt)
+	return nil
 }
 
 // Release lets the write be made again.
 func (w Write) Release(tx *store.Tx) error {
-	return tx.Do("DELETE FROM writes WHERE id = $1 AND attempt = $2", w.Key, w.Attempt)
+	tx.Later("DELETE FROM writes WHERE id = $1 AND attempt = $2", w.Key, w.Attempt)
+	return nil
 }

@@ -9,7 +9,8 @@ import (
 const (
 	// MaxQueued is how many writes may wait in one process.
 	MaxQueued = 4096
-	maxBatch  = 256
+	// A batch ends at either bound, so that other nodes get their turn.
+	maxBatch, maxTurn = 256, 100 * time.Millisecond
 	// A commit that fails after stalled has found the database locked or silent.
 	// The writes behind it, and those that come within rest, are not made to wait as long again.
 	stalled = time.Second
@@ -69,7 +70,7 @@ func (w *writer) commitBatches() {
 	for first := range w.queue {
 		// Calls that are ready to run get to join in. With none, this returns at once.
 		runtime.Gosched()
-		batch := w.gather([]*write{first})
+		batch := []*write{first}
 		last := w.last.Load()
 		if last == nil || last.err == nil || last.ended.Sub(last.began) < stalled || time.Since(last.ended) > rest {
 			last = &outcome{began: time.Now()}
@@ -87,14 +88,7 @@ func (w *writer) commitBatches() {
 	}
 }
 
-func (w *writer) gather(batch []*write) []*write {
-	for len(batch) < maxBatch && len(w.queue) > 0 {
-		batch = append(batch, <-w.queue)
-	}
-	return batch
-}
-
-// commit returns the batch with the writes that came while it waited for its turn.
+// commit adds to the batch the writes that came while it waited for its turn.
 func (w *writer) commit(batch []*write) (_ []*write, err error) {
 	defer func() {
 		if err != nil {
@@ -102,18 +96,18 @@ func (w *writer) commit(batch []*write) (_ []*write, err error) {
 		}
 	}()
 	if err := w.begin(); err != nil {
+		for range len(w.queue) {
+			batch = append(batch, <-w.queue)
+		}
 		return batch, err
 	}
-	defer w.work.holding(time.Now())
-	batch = w.gather(batch)
+	began := time.Now()
+	defer w.work.holding(began)
 	tx := &Tx{w: w, now: w.Now(), stored: map[*Table]int64{}}
-	for _, one := range batch {
-		if err := tx.run(one); err != nil {
-			return batch, err
-		}
+	tx.run(batch[0])
+	for more := min(len(w.queue), maxBatch-1); more > 0 && tx.broken == nil && time.Since(began) < maxTurn; more-- {
+		batch = append(batch, <-w.queue)
+		tx.run(batch[len(batch)-1])
 	}
-	if err = tx.flush(); err == nil {
-		_, err = w.exec("COMMIT")
-	}
-	return batch, err
+	return batch, tx.commit()
 }

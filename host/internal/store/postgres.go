@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,6 +18,8 @@ import (
 // A lock on a table would also be one against its vacuum.
 const lockWriters = "SELECT pg_advisory_xact_lock(hashtext('toolgate'), hashtext(current_schema()))"
 
+const patience = 4 * time.Second
+
 var postgres = dialect{
 	goose: goose.DialectPostgres,
 	// A node that freezes in its turn is cut off.
@@ -27,7 +30,7 @@ var postgres = dialect{
 	place:         "SELECT 'ledger'::regclass::oid || ' ' || 'approvals'::regclass::oid",
 	rowsPerInsert: 64,
 	prepares:      true,
-	patience:      4 * time.Second,
+	patience:      patience,
 }
 
 // OpenPostgres opens a database that any number of processes may share. Its errors do not repeat the address, which may have a password.
@@ -40,7 +43,7 @@ func OpenPostgres(address string, now func() time.Time) (*Store, error) {
 	}
 	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "toolgate")
 	// Of several hosts, each gets a part of the patience.
-	settings.ConnectTimeout = cmp.Or(settings.ConnectTimeout, postgres.patience/2)
+	settings.ConnectTimeout = cmp.Or(settings.ConnectTimeout, patience/2)
 	// A standby would show tokens that have been revoked.
 	settings.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	db := stdlib.OpenDB(*settings, stdlib.OptionAfterConnect(prepareSession))
@@ -55,4 +58,30 @@ func prepareSession(ctx context.Context, session *pgx.Conn) error {
 	// With that setting off, a crash could undo a commit.
 	_, err := session.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off'")
 	return err
+}
+
+// pipeline is writer.send in one round trip.
+func pipeline(connection *sql.Conn, all []statement) (done int, changed int64, _ error) {
+	wait := newWait(patience)
+	defer wait.end()
+	var batch pgx.Batch
+	var declined error
+	for _, s := range all {
+		batch.Queue(s.query, s.args...).Query(func(rows pgx.Rows) error {
+			for declined == nil && rows.Next() {
+				if s.each != nil {
+					declined = s.each(rows.Scan)
+				}
+			}
+			if rows.Close(); rows.Err() == nil {
+				done, changed = done+1, rows.CommandTag().RowsAffected()
+			}
+			return rows.Err()
+		})
+	}
+	err := connection.Raw(func(driver any) error {
+		session, _ := driver.(*stdlib.Conn)
+		return session.Conn().SendBatch(wait.Context, &batch).Close()
+	})
+	return done, changed, cmp.Or(wait.failure(err), declined)
 }

@@ -3,10 +3,12 @@ package store_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -246,5 +248,59 @@ func TestABacklogExpiresInParts(t *testing.T) {
 		if testkit.Must(t, s.Write(once.Sweep)); count(t, s, "SELECT COUNT(*) FROM spent") != want {
 			t.Errorf("a sweep did not leave %d", want)
 		}
+	}
+}
+
+// Each write is a random mix of statements that wait and that are sent, and may fail after any.
+func TestABatchKeepsExactlyTheWritesThatSucceed(t *testing.T) {
+	s := testkit.Database(t, &testkit.Clock{})()
+	const insert = "INSERT INTO spent (expires, id) VALUES ($1, $2)"
+	var group sync.WaitGroup
+	var want atomic.Int64
+	for i := range 500 {
+		group.Go(func() {
+			random, rows := rand.New(rand.NewPCG(7, uint64(i))), 0
+			err := s.Write(func(tx *store.Tx) error {
+				for {
+					var seen int
+					switch random.IntN(8) {
+					case 0, 1:
+						return nil
+					case 2:
+						return errors.New("a conflict")
+					case 3:
+						if rows > 0 {
+							_ = tx.Do(insert, i, "0") // The database refuses it.
+							return nil
+						}
+					case 4:
+						if _, err := store.One(tx, []any{&seen}, "SELECT COUNT(*) FROM spent WHERE expires = $1", i); err != nil || seen != rows {
+							t.Errorf("a write sees %d of its %d rows: %v", seen, rows, err)
+						}
+					case 5:
+						return tx.Query(func(store.Scan) error { return errors.New("declined") }, "SELECT 1 UNION SELECT 2")
+					default:
+						tx.Later(insert, i, fmt.Sprint(rows))
+						rows++
+					}
+				}
+			})
+			if err == nil {
+				want.Add(int64(rows))
+			} else if kept := count(t, s, fmt.Sprint("SELECT COUNT(*) FROM spent WHERE expires = ", i)); kept > 0 {
+				t.Errorf("%d rows are kept after %v", kept, err)
+			}
+		})
+	}
+	group.Wait()
+	if kept := count(t, s, "SELECT COUNT(*) FROM spent"); kept != int(want.Load()) || kept == 0 || s.Work().Failures > 0 {
+		t.Errorf("%d rows of %d are kept, after %+v", kept, want.Load(), s.Work())
+	}
+	if s.Write(func(tx *store.Tx) error {
+		tx.Later(insert, -1, "")
+		tx.Later(insert, -1, "")
+		return nil
+	}) == nil || count(t, s, "SELECT COUNT(*) FROM spent WHERE expires < 0") > 0 {
+		t.Error("the failure of a statement that waited is lost")
 	}
 }

@@ -53,7 +53,8 @@ func (w *writer) tryBegin() error {
 			return err
 		}
 	}
-	_, err := w.exec(w.dialect.begin)
+	w.work.trips.Add(1)
+	_, err := w.own.exec(w.dialect.begin)
 	return err
 }
 
@@ -61,17 +62,31 @@ func (w *writer) abandon() {
 	if w.Shared() {
 		w.disconnect()
 	} else {
-		_, _ = w.exec("ROLLBACK") // The database may have done so already.
+		_, _ = w.own.exec("ROLLBACK") // The database may have done so already.
 	}
 }
 
-// Query implements Reader.
-func (w *writer) Query(each func(Scan) error, query string, args ...any) error {
-	w.work.statements.Add(1)
-	return w.own.Query(each, query, args...)
+// A statement with each is a query.
+type statement struct {
+	query string
+	args  []any
+	each  func(Scan) error
 }
 
-func (w *writer) exec(query string, args ...any) (int64, error) {
-	w.work.statements.Add(1)
-	return w.own.exec(query, args...)
+// send runs statements until one fails. It returns how many succeeded, and the rows that the last one changed.
+func (w *writer) send(all []statement) (done int, changed int64, err error) {
+	if w.work.trips.Add(1); w.Shared() {
+		return pipeline(w.connection, all)
+	}
+	for i, s := range all {
+		if s.each != nil {
+			err = w.own.Query(s.each, s.query, s.args...)
+		} else {
+			changed, err = w.own.exec(s.query, s.args...)
+		}
+		if err != nil {
+			return i, 0, err
+		}
+	}
+	return len(all), changed, nil
 }

@@ -18,7 +18,7 @@ func MeasureStore(b *testing.B, callers int, call func(), stores ...*store.Store
 			work := s.Work()
 			sum["writes"] += float64(work.Writes)
 			sum["commits"] += float64(work.Commits)
-			sum["statements"] += float64(work.Statements)
+			sum["trips"] += float64(work.Trips)
 			sum["held-µs"] += float64(work.Held.Microseconds())
 		}
 		return sum
