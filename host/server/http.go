@@ -36,7 +36,7 @@ type Server struct {
 func New(h *host.Host, n *node.Node) *Server {
 	s := &Server{node: n, connections: newConnections(n.Started.Limits)}
 	s.admission = newAdmission(n.Started.Limits, s.connections.most)
-	s.streaming, s.endStreams = context.WithCancel(context.Background())
+	s.streaming, s.endStreams = context.WithCancel(context.Background()) //nolint:gosec // Serve calls it.
 
 	tools := newMCP(h, n, callerOf)
 	leaving := &departures{waiting: map[callID][]*exchange{}}

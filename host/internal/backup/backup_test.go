@@ -73,12 +73,13 @@ func TestEveryTableAndColumnComesBack(t *testing.T) {
 func TestABackupThatIsNotWholeRestoresNothing(t *testing.T) {
 	_, k, file := sample(t)
 	_, _, foreign := sample(t)
+	unsealed, _, _ := strings.Cut(file, `{"seal"`)
 	s := empty(t)
 	for content, want := range map[string]string{
-		"":                                    "not a file that",
-		foreign:                               "another root key",
-		file[:strings.Index(file, `{"seal"`)]: "cut short",
-		file + file:                           "has been changed",
+		"":          "not a file that",
+		foreign:     "another root key",
+		unsealed:    "cut short",
+		file + file: "has been changed",
 		strings.Replace(file, `"unknown"`, `"delivered"`, 1):         "has been changed",
 		strings.Replace(file, `"spent"`, `"spent; DROP TABLE x"`, 1): "has been changed",
 		strings.Replace(file, `"schema":`, `"schema":9`, 1):          "newer Toolgate",

@@ -65,7 +65,7 @@ var ordinary = []attempt{
 }
 
 func systemCall(what string, number uintptr, arguments ...uintptr) attempt {
-	a := append(arguments, make([]uintptr, 6)...)
+	a := slices.Concat(arguments, make([]uintptr, 6))
 	return attempt{what, func() error {
 		_, _, errno := unix.RawSyscall6(number, a[0], a[1], a[2], a[3], a[4], a[5])
 		return errno

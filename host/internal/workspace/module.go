@@ -37,7 +37,7 @@ func (p *Plugin) Module() ([]byte, error) {
 
 // KeepModule copies the module, so that this version still runs when its files have made way for the next.
 func (p *Plugin) KeepModule() error {
-	if _, err := os.Stat(p.copyPath()); err == nil || p.fault != nil {
+	if _, err := os.Stat(p.copyPath()); err == nil || p.runnable.Digest == "" {
 		return nil
 	}
 	module, err := p.Module()

@@ -42,7 +42,7 @@ func RootKeyFile(dir string) string { return keyFile(dir, "TOOLGATE_ROOT_KEY_FIL
 func SecretsKeyFile(dir string) string { return keyFile(dir, SecretsKeyVariable, "age.key") }
 
 // SecretsKeyVariable may name that file.
-const SecretsKeyVariable = "TOOLGATE_AGE_KEY_FILE"
+const SecretsKeyVariable = "TOOLGATE_AGE_KEY_FILE" //nolint:gosec // It is a name.
 
 func keyFile(dir, variable, name string) string {
 	return config.Path(dir, cmp.Or(os.Getenv(variable), filepath.Join(StateDir, name)))
