@@ -118,12 +118,7 @@ func BenchmarkCall(b *testing.B) {
 // BenchmarkStoreWork counts what 32 callers ask of PostgreSQL, beside it and a millisecond away.
 func BenchmarkStoreWork(b *testing.B) {
 	for _, delay := range []time.Duration{0, time.Millisecond} {
-		address := testkit.SeededPostgres(b, "")
-		if delay > 0 {
-			network := testkit.NewRelay(b, address)
-			network.Delay.Store(int64(delay))
-			address = network.URL
-		}
+		address := testkit.DistantPostgres(b, delay)
 		h, n := openForBench(b, "wasm", "store: "+strings.ReplaceAll(address, "%", "%%"))
 		var serial atomic.Int64
 		for _, c := range []struct{ name, tool, input string }{

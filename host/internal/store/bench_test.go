@@ -17,12 +17,7 @@ import (
 // BenchmarkCeiling has three nodes commit what a call with no effect does, and do nothing else.
 func BenchmarkCeiling(b *testing.B) {
 	for _, delay := range []time.Duration{0, time.Millisecond} {
-		address := testkit.SeededPostgres(b, "")
-		if delay > 0 {
-			network := testkit.NewRelay(b, address)
-			network.Delay.Store(int64(delay))
-			address = network.URL
-		}
+		address := testkit.DistantPostgres(b, delay)
 		nodes := []*store.Store{openPostgres(b, address), openPostgres(b, address), openPostgres(b, address)}
 		var turn atomic.Int64
 		call := func() {

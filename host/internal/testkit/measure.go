@@ -3,6 +3,7 @@ package testkit
 import (
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -36,4 +37,15 @@ func MeasureStore(b *testing.B, callers int, call func(), stores ...*store.Store
 	for name, after := range totals() {
 		b.ReportMetric((after-before[name])/float64(b.N), name+"/call")
 	}
+}
+
+// DistantPostgres returns the DSN of a new schema, with a delay added to each round trip.
+func DistantPostgres(b *testing.B, delay time.Duration) string {
+	address := SeededPostgres(b, "")
+	if delay == 0 {
+		return address
+	}
+	network := NewRelay(b, address)
+	network.Delay.Store(int64(delay))
+	return network.URL
 }
