@@ -169,6 +169,7 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/extension/internal
+            - github.com/toolgate/toolgate/host/internal/config
             - github.com/toolgate/toolgate/host/internal/dsn
         state:
           list-mode: lax

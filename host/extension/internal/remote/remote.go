@@ -9,10 +9,10 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"time"
 
 	"github.com/toolgate/toolgate/host/extension"
+	"github.com/toolgate/toolgate/host/internal/config"
 )
 
 // CheckURL refuses an address, at a config's key, to which a credential would go in the clear.
@@ -33,7 +33,7 @@ type Client struct{ client http.Client }
 func NewClient(ca string) (*Client, error) {
 	transport := &http.Transport{ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}
 	if ca != "" {
-		certificates, err := os.ReadFile(ca)
+		certificates, err := config.ReadText("", ca, 4<<20)
 		roots, systemErr := x509.SystemCertPool()
 		if err := errors.Join(err, systemErr); err != nil {
 			return nil, extension.Invalid(err.Error(), "ca")
