@@ -43,11 +43,14 @@ func (c *call) finish(ctx context.Context, err error) api.Result {
 	return c.final()
 }
 
-// giveUp ends a call that cannot be recorded.
+// giveUp ends a call that cannot be recorded now. One that has begun gets its ending when the store is back.
 func (c *call) giveUp(cause error) api.Result {
 	c.replayed = nil
-	c.conclude(c.unavailable(cause))
-	return c.final()
+	ending := c.conclude(c.unavailable(cause))
+	result := c.final()
+	c.settle()
+	c.Arrears.Owe(c.journal, ending)
+	return result
 }
 
 func (c *call) commit(err error) error {

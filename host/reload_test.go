@@ -47,9 +47,8 @@ func TestEveryProcessFollowsAReload(t *testing.T) {
 	r.want(other.Call(t.Context(), staff, send), "")
 
 	testkit.Must(t, r.reload(nil))
-	denied := r.want(r.notify("a@corp.example"), api.PolicyDenied)
-	time.Sleep(rollout.Lease)
-	r.want(other.Call(t.Context(), staff, send), api.PolicyDenied)
+	denied := r.want(other.Call(t.Context(), staff, send), api.PolicyDenied)
+	r.want(r.notify("a@corp.example"), api.PolicyDenied)
 	r.want(r.Execute(t.Context(), staff, send, capability), "capability.policy")
 	r.wantRequests(1)
 
@@ -136,7 +135,7 @@ func TestACallSeesExactlyOneVersion(t *testing.T) {
 	}
 	defer callers.Wait()
 	defer done.Store(true)
-	for i := 1; i <= 6; i++ {
+	for i := 1; i <= 4; i++ {
 		testkit.Must(t, r.reload(version(i)))
 		testkit.Eventually(t, "the new grant is used", func() bool {
 			sent := r.requests()
@@ -183,7 +182,8 @@ func TestAProcessThatCannotFollowDefers(t *testing.T) {
 		t.Errorf("it lists %v, %v", tools, err)
 	}
 	if r.node.Store.Shared() {
-		// Starting it again does not bring the old policy back.
+		// Starting it again does not bring the old policy back, even with the newer folder's state.
+		testkit.Write(t, elsewhere, files{".toolgate/seen.json": testkit.ReadFile(t, r.path(".toolgate/seen.json"))})
 		restarted, _ := r.another(elsewhere)
 		r.want(restarted.Call(t.Context(), staff, send), api.PolicyDeferred)
 		r.want(r.notify("a@corp.example"), api.PolicyDenied)
@@ -212,4 +212,19 @@ func TestLookingAtChangedFilesDoesNotMakeThemActive(t *testing.T) {
 	if err := rollout.Activate(r.node.Store, "an earlier one", "a slow process's", nil); !errors.Is(err, rollout.ErrOvertaken) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAStartDoesNotPutABrokenPluginOnThoseWhoServe(t *testing.T) {
+	r := newRig(t, nil)
+	testkit.Eventually(t, "it is listed", func() bool {
+		nodes, _ := rollout.Nodes(r.node.Store)
+		return len(nodes) > 0
+	})
+	r.write(files{"plugins/calculator/plugin.wasm": "half"})
+	if _, err := node.Open(t.Context(), r.dir, node.Options{Store: r.database()}); err == nil || !strings.Contains(err.Error(), "cannot replace the version") {
+		t.Errorf("got %v", err)
+	}
+	r.restart(nil)
+	r.want(r.call("calculator", addition), api.ToolFailed)
+	r.want(r.notify("a@corp.example"), "")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -152,6 +153,10 @@ func (r *rig) restart(changed files) {
 	r.stop()
 	r.write(changed)
 	r.Host, r.node = r.open()
+	// A shared store takes an earlier version back only by a reload.
+	if _, behind := errors.AsType[*node.BehindError](r.node.Ready()); behind {
+		testkit.Must(r.t, r.Reload(r.t.Context()))
+	}
 	r.front, r.sessions = httptest.NewServer(server.New(r.Host, r.node)), map[string]*mcp.ClientSession{}
 }
 

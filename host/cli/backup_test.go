@@ -101,3 +101,26 @@ func TestAStoreThatIsPutBackByOtherMeansRunsNothingUntilItIsMadeSafe(t *testing.
 	testkit.Eventually(t, "it is ready", p.ready)
 	h.wantNothingRevived(t, p, h.dir)
 }
+
+func TestAFolderKeepsItsStoresApart(t *testing.T) {
+	t.Parallel()
+	database := testkit.OwnPostgres(t)
+	dir := testkit.Bare(t, nil)
+	testkit.Must(t, os.Remove(filepath.Join(dir, ".toolgate/test-store")))
+	use := func(name string) {
+		testkit.Write(t, dir, testkit.Files{"toolgate.yaml": "store: " + strings.Replace(database.URL, "/postgres?", "/"+name+"?", 1)})
+	}
+	testkit.RunSQL(t, database.URL, "CREATE DATABASE live")
+	use("live")
+	agentToken(t, dir)
+	testkit.RunSQL(t, database.URL, "CREATE DATABASE staging TEMPLATE live")
+	use("staging")
+	agentToken(t, dir)
+	use("live")
+	run(t, dir, "reload")
+
+	testkit.Write(t, dir, testkit.Files{"toolgate.yaml": ""})
+	if output, err := toolgate(t, dir, "token", "list").CombinedOutput(); err == nil || !strings.Contains(string(output), "put store back") {
+		t.Errorf("without its store line it says %s", output)
+	}
+}

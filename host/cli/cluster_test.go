@@ -82,7 +82,7 @@ func TestThreeNodesAreOneHost(t *testing.T) {
 	for _, dir := range c.dirs[:2] {
 		testkit.Write(t, dir, testkit.Files{"policies/stop.cedar": forbidMail})
 	}
-	if report := run(t, c.dirs[0], "reload"); !strings.Contains(report, "is active now") || strings.Count(report, "follows it") > 2 {
+	if report := run(t, c.dirs[0], "reload"); !strings.Contains(report, "is active now") || strings.Count(report, "follows it") != 2 {
 		t.Errorf("reload says %s", report)
 	}
 	for i, code := range []api.Code{api.PolicyDenied, api.PolicyDenied, api.PolicyDeferred} {

@@ -56,7 +56,8 @@ var sqliteOutages = map[string]outage{
 var postgresOutages = map[string]outage{
 	"locked": holding("pgx", "BEGIN; LOCK TABLE ledger IN EXCLUSIVE MODE"),
 	"full": between(`CREATE FUNCTION "full"() RETURNS trigger AS $$ BEGIN RAISE disk_full; END $$ LANGUAGE plpgsql;
-		CREATE TRIGGER "full" BEFORE INSERT ON ledger EXECUTE FUNCTION "full"()`, `DROP TRIGGER "full" ON ledger`),
+		CREATE TRIGGER a BEFORE INSERT ON ledger EXECUTE FUNCTION "full"();
+		CREATE TRIGGER a BEFORE UPDATE ON epoch EXECUTE FUNCTION "full"()`, `DROP FUNCTION "full" CASCADE`),
 	"silent": func(_ *testing.T, _ *process, _ string, network *testkit.Relay) func() {
 		network.Silent.Store(true)
 		return func() { network.Silent.Store(false) }
@@ -104,10 +105,16 @@ func TestWithoutItsStoreNothingLeavesAndServiceResumes(t *testing.T) {
 			if status, _ := p.send("GET", p.url+"/healthz", ""); p.ready() || status != 200 || len(m.got()) != 1 {
 				t.Errorf("it is ready, /healthz gives %d, or the service got %v", status, m.got())
 			}
-			if name == "locked" || name == "silent" {
+			if name != "full" || testkit.HasPostgres() { // That limit is on the server's process alone.
 				command := toolgate(t, dir, "call", "notification_send", "--user", "u-1042", "--json", "--input", mail("cli@corp.example"))
 				if output, _ := command.Output(); command.ProcessState.ExitCode() != 3 || !strings.Contains(string(output), `"code":"host.unavailable"`) {
 					t.Errorf("call exits with %v: %s", command.ProcessState, output)
+				}
+			}
+
+			for range 12 {
+				if time.Sleep(200 * time.Millisecond); name == "full" && p.ready() {
+					t.Fatal("it is ready again")
 				}
 			}
 
@@ -119,4 +126,30 @@ func TestWithoutItsStoreNothingLeavesAndServiceResumes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAWriteWhoseCommitWasNotAnsweredIsSettledWhenTheStoreIsBack(t *testing.T) {
+	t.Parallel()
+	database, m := testkit.SeededPostgres(t, ""), newMailbox(t)
+	network := testkit.NewRelay(t, database)
+	dir := testkit.Starter(t, testkit.Files{"toolgate.yaml": "store: " + network.URL + m.settings})
+	p, token := serve(t, dir), agentToken(t, dir)
+	want(t, p.notify(token, "before@corp.example"), "")
+
+	network.LoseAnswerTo.Store(new("lost@corp.example"))
+	lost := want(t, p.notify(token, "lost@corp.example"), api.HostUnavailable)
+	var stages string
+	testkit.Eventually(t, "it has its ending", func() bool {
+		stages = ""
+		for _, r := range records(t, dir) {
+			if r.CorrelationID == lost.CorrelationID {
+				stages += fmt.Sprint(r.Stage, r.Code, " ")
+			}
+		}
+		return strings.Contains(stages, "execution")
+	})
+	if stages != "proposal decision capability effect executionhost.unavailable " || len(m.got()) != 1 {
+		t.Errorf("the ledger has %q, and the service got %v", stages, m.got())
+	}
+	want(t, p.notify(token, "lost@corp.example"), "")
 }

@@ -55,7 +55,7 @@ func TestEveryTableAndColumnComesBack(t *testing.T) {
 		err := scan(&name)
 		table, column, _ := strings.Cut(name, ".")
 		saved := slices.ContainsFunc(backup.Tables, func(t *store.Table) bool { return t.Name == table && slices.Contains(t.Columns, column) })
-		if !saved && !slices.Contains([]string{"schema_version", "epoch", "active", "nodes"}, table) {
+		if !saved && !slices.Contains([]string{"schema_version", "epoch", "active", "replaced", "nodes"}, table) {
 			t.Errorf("%s is not in a backup", name)
 		}
 		return err

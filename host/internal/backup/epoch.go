@@ -14,10 +14,15 @@ import (
 // ErrSetBack is the state of a store that was put back by other means than Restore.
 var ErrSetBack = errors.New(`the store has been set back to an earlier state, in which revoked tokens and spent approvals are valid; run "toolgate restore --in-place"`)
 
-// A Position is how far a store has come in its epoch, which is its life since it was made or restored.
+// A Position is how far a store has come in its epoch, which is named for when it was made or last restored.
 type Position struct {
-	Epoch string `json:"epoch"`
-	Seq   int64  `json:"seq"`
+	Epoch int64 `json:"epoch"`
+	Seq   int64 `json:"seq"`
+}
+
+// Before reports whether a store goes through p to get to q.
+func (p Position) Before(q Position) bool {
+	return p.Epoch < q.Epoch || p.Epoch == q.Epoch && p.Seq < q.Seq
 }
 
 // Locate returns the store's position, and ErrSetBack if that is before one that it had earlier,
@@ -32,14 +37,14 @@ func Locate(s *store.Store, place string, earlier Position) (now Position, _ err
 	switch {
 	case broken != 0:
 		return now, ErrSetBack
-	case now.Epoch == "":
+	case now.Epoch == 0:
 		if err := s.Write(func(tx *store.Tx) error {
-			return tx.Do("UPDATE epoch SET id = $1, place = $2 WHERE id = ''", ledger.NewID(), place)
+			return tx.Do("UPDATE epoch SET id = $1, place = $2 WHERE id = 0", tx.Now().UnixMicro(), place)
 		}); err != nil {
 			return now, err
 		}
 		return Locate(s, place, earlier)
-	case now.Epoch == earlier.Epoch && now.Seq < earlier.Seq:
+	case now.Before(earlier):
 	case madeAt == place:
 		return now, nil
 	default:
@@ -79,7 +84,7 @@ func restore(s *store.Store, load func(*store.Tx) error) (v Voided, _ error) {
 			return err
 		}
 		journal.Add(ledger.Record{Stage: ledger.Admin, Action: "restore", Message: fmt.Sprintf("tokens revoked: %d; approvals withdrawn: %d", v.Tokens, v.Approvals)})
-		return tx.Do("UPDATE epoch SET id = $1, place = $2, broken = 0", ledger.NewID(), place)
+		return tx.Do("UPDATE epoch SET id = $1, place = $2, broken = 0", tx.Now().UnixMicro(), place)
 	})
 	err = journal.Commit()
 	return v, err

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -25,6 +26,17 @@ type Journal struct {
 	records [][]byte
 	changes []func(*store.Tx) error
 	err     error
+	// begun is set once the ledger may have a record of this journal's.
+	begun bool
+	// doubt is a commit whose answer was lost.
+	doubt *attempt
+}
+
+// An attempt is known by its first record. It carried so many of those that are still queued.
+type attempt struct {
+	seq     int64
+	first   string
+	carried int
 }
 
 // NewJournal returns a journal with a new correlation id.
@@ -57,16 +69,19 @@ func (j *Journal) Commit(records ...Record) error {
 	if len(changes) == 0 && len(j.records) == 0 {
 		return nil
 	}
+	this := &attempt{carried: kept}
 	err := j.store.Write(func(tx *store.Tx) error {
 		for _, change := range changes {
 			if err := change(tx); err != nil {
 				return err
 			}
 		}
-		return j.append(tx)
+		return j.append(tx, this)
 	})
 	if err == nil {
-		kept = 0
+		kept, j.begun, j.doubt = 0, true, nil
+	} else if failed, ok := errors.AsType[*store.Error](err); ok && failed.Uncertain && this.first != "" {
+		j.begun, j.doubt = true, this
 	}
 	j.records = j.records[:kept]
 	return err
@@ -77,17 +92,28 @@ var table = &store.Table{Name: "ledger", Columns: []string{"seq", "correlation",
 // LastSeq returns the number of the latest record, or zero.
 func LastSeq(r store.Reader) (int64, error) { return table.Last(r) }
 
-func (j *Journal) append(tx *store.Tx) error {
+func (j *Journal) append(tx *store.Tx, this *attempt) error {
 	if j.err != nil {
 		return j.err
+	}
+	records := j.records
+	if j.doubt != nil {
+		switch landed, err := store.One(tx, []any{new(int64)}, "SELECT seq FROM ledger WHERE seq = $1 AND record = $2", j.doubt.seq, j.doubt.first); {
+		case err != nil:
+			return err
+		case landed:
+			records = records[j.doubt.carried:]
+		}
 	}
 	seq, err := tx.Next(table)
 	if err != nil {
 		return err
 	}
-	for _, record := range j.records {
-		tx.Append(table, seq, j.Correlation, sql.NullString{String: j.Run, Valid: j.Run != ""},
-			`{"seq":`+strconv.FormatInt(seq, 10)+`,"correlation_id":"`+j.Correlation+`",`+string(record[1:]))
+	for i, record := range records {
+		text := `{"seq":` + strconv.FormatInt(seq, 10) + `,"correlation_id":"` + j.Correlation + `",` + string(record[1:])
+		if tx.Append(table, seq, j.Correlation, sql.NullString{String: j.Run, Valid: j.Run != ""}, text); i == 0 {
+			this.seq, this.first = seq, text
+		}
 		seq++
 	}
 	return nil

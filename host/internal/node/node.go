@@ -18,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/backup"
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/rollout"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/store"
@@ -66,6 +67,7 @@ type Node struct {
 	// capability for it can be spent in this node, and nowhere else.
 	Holder  capabilities.Holder
 	Command func(words string) string
+	Arrears ledger.Arrears
 	// Observe, if set before the first call, is told of each. tool is "" unless there is such a one.
 	Observe func(tool string, result api.Result, took time.Duration)
 
@@ -83,7 +85,7 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{State: state, Command: o.Command, options: o}
+	n := &Node{State: state, Command: o.Command, Arrears: ledger.NewArrears(), options: o}
 	if n.Command == nil {
 		n.Command = func(words string) string { return "toolgate " + words }
 	}
@@ -93,6 +95,7 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	}
 	n.background.Go(n.poll)
 	n.background.Go(n.sweep)
+	n.background.Go(func() { n.Arrears.Pay(n.lifetime) })
 	return n, nil
 }
 
@@ -115,11 +118,8 @@ func (n *Node) start(ctx context.Context) error {
 		return err
 	}
 	n.switchTo(v)
-	// Starting from files that were changed is a reload. Starting from files that were left behind is not.
-	if n.options.Role != Looking && (active == rollout.None || n.hadVersion(active)) {
-		if err := n.activate(active, w); err != nil && !errors.Is(err, rollout.ErrOvertaken) && !errors.Is(err, backup.ErrSetBack) {
-			return err
-		}
+	if err := n.activateAtStart(ctx, active, w); err != nil && !errors.Is(err, rollout.ErrOvertaken) && !errors.Is(err, backup.ErrSetBack) {
+		return err
 	}
 	n.refresh(time.Now())
 	return nil

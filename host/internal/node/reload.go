@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +13,7 @@ import (
 )
 
 // Reload checks the workspace's files, and makes them the active version, which
-// it returns with the one before. After an error, nothing has changed.
+// it returns with the one before, once no call can begin under that. After an error, nothing has changed.
 func (n *Node) Reload(ctx context.Context) (from, to string, err error) {
 	return n.reload(ctx, workspace.Load)
 }
@@ -37,7 +38,32 @@ func (n *Node) reload(ctx context.Context, load func(dir string) (*workspace.Wor
 		return "", "", err
 	}
 	n.refresh(time.Now())
+	time.Sleep(rollout.Lease)
 	return from, w.Version, nil
+}
+
+// activateAtStart takes a start from files that were changed for a reload, and not one from files that were left behind.
+func (n *Node) activateAtStart(ctx context.Context, active string, w *workspace.Workspace) error {
+	if n.options.Role == Looking || active == w.Version {
+		return nil
+	}
+	if n.Store.Shared() && active != rollout.None {
+		old, err := rollout.WasActive(n.Store, w.Version)
+		if err != nil || old || readSeen(n.dir).Stores[n.Store.Name].Version != active {
+			return err
+		}
+	}
+	// With nobody to disturb, a start waits for no compiler, and a broken plugin fails only its own calls.
+	serving, err := rollout.Nodes(n.Store)
+	if err == nil && len(serving) > 0 {
+		if err = n.tryPlugins(ctx, w); err != nil {
+			err = fmt.Errorf("%w\nthese files cannot replace the version that %s serves", err, serving[0].Name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return n.activate(active, w)
 }
 
 // tryPlugins starts those that changed. One that was broken before does not hold up a change of policy.

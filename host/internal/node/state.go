@@ -64,10 +64,11 @@ func exclusively(dir string, run func() error) error {
 
 // OpenState opens the state of the workspace in dir, and makes it on first use.
 func OpenState(dir string, o Options) (*State, error) {
-	s, err := openStore(dir, o)
+	s, err := openStore(dir, o, false)
 	if err != nil {
 		return nil, err
 	}
+	s.witness.position = readSeen(s.dir).Stores[s.Store.Name].Position
 	if s.Keys, err = keys.Open(s.Store, workspace.RootKeyFile(s.dir)); err == nil {
 		s.place, err = s.Store.Place()
 	}
@@ -83,7 +84,8 @@ func OpenState(dir string, o Options) (*State, error) {
 	return s, nil
 }
 
-func openStore(dir string, o Options) (s *State, err error) {
+// openStore starts no SQLite store in place of one that was used here, unless that is to be anew.
+func openStore(dir string, o Options, anew bool) (s *State, err error) {
 	if dir, err = workspace.Find(dir); err != nil {
 		return nil, err
 	}
@@ -92,7 +94,7 @@ func openStore(dir string, o Options) (s *State, err error) {
 		return nil, err
 	}
 	s = &State{dir: dir, Store: o.Store, Log: cmp.Or(o.Log, slog.Default())}
-	if s.witness.seen = readSeen(dir); s.Store != nil {
+	if s.Store != nil {
 		return s, nil
 	}
 	if o.Now == nil {
@@ -106,13 +108,19 @@ func openStore(dir string, o Options) (s *State, err error) {
 			return nil, settings.Store.Place.Errorf("%v", err)
 		}
 	}
+	last := readSeen(dir).Last
+	const startAnew = "or, to go on without its ledger and tokens, delete " + seenFile
 	switch _, unused := os.Stat(file); {
 	case address != "" && (report.Err() == nil || config.PostgresURL.MatchString(address)):
 		if s.Store, err = store.OpenPostgres(address, o.Now); err != nil {
 			return nil, fmt.Errorf("%v: %w", settings.Store.Place, err)
 		}
-	case report.Err() != nil && (unused != nil || s.witness.seen.Shared || address != ""):
+	case report.Err() != nil && (unused != nil || cmp.Or(last, store.Local) != store.Local || address != ""):
 		return nil, report.Err() // The fault may hide which store is meant.
+	case !anew && last == store.Local && unused != nil:
+		return nil, store.Missing(file + " is missing; put it back, restore a backup " + startAnew)
+	case !anew && last != "" && last != store.Local:
+		return nil, store.Missing("this workspace was last used with PostgreSQL; put store back in " + config.SettingsFile + " " + startAnew)
 	default:
 		if err := exclusively(dir, func() (err error) {
 			s.Store, err = store.OpenSQLite(file, o.Now)
@@ -127,11 +135,16 @@ func openStore(dir string, o Options) (s *State, err error) {
 // Restore fills the empty store of the workspace in dir from a backup or, with
 // none, makes a store safe that was put back by other means.
 func Restore(dir string, o Options, from io.Reader) (_ backup.Voided, err error) {
-	s, err := openStore(dir, o)
+	s, err := openStore(dir, o, from != nil)
 	if err != nil {
 		return backup.Voided{}, err
 	}
 	defer func() { err = errors.Join(err, s.Store.Close()) }()
+	defer func() {
+		if err == nil {
+			err = s.remember("")
+		}
+	}()
 	if from == nil {
 		return backup.InPlace(s.Store)
 	}

@@ -14,35 +14,40 @@ import (
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
-// seen is what the processes of one folder have seen of the store. Losing it loses nothing but a safeguard.
+const seenFile = workspace.StateDir + "/seen.json"
+
+// seen is what the processes of one folder have seen of each store, by its name. Losing it loses only safeguards.
 type seen struct {
+	Last   string              `json:"last"`
+	Stores map[string]sighting `json:"stores"`
+}
+
+type sighting struct {
 	backup.Position
 	// Version is the last active one that the folder had.
 	Version string `json:"version"`
-	Shared  bool   `json:"shared"`
 }
-
-type witness struct {
-	mu   sync.Mutex
-	seen seen
-}
-
-func seenPath(dir string) string { return filepath.Join(dir, workspace.StateDir, "seen.json") }
 
 func readSeen(dir string) (s seen) {
-	if text, err := os.ReadFile(seenPath(dir)); err != nil || json.Unmarshal(text, &s) != nil {
-		return seen{}
+	if text, err := os.ReadFile(filepath.Join(dir, seenFile)); err != nil || json.Unmarshal(text, &s) != nil || s.Stores == nil {
+		return seen{Stores: map[string]sighting{}}
 	}
 	return s
+}
+
+// A witness knows the furthest that the store has come.
+type witness struct {
+	mu       sync.Mutex
+	position backup.Position
 }
 
 // locate fails if the store has been set back.
 func (s *State) locate() error {
 	s.witness.mu.Lock()
 	defer s.witness.mu.Unlock()
-	now, err := backup.Locate(s.Store, s.place, s.witness.seen.Position)
+	now, err := backup.Locate(s.Store, s.place, s.witness.position)
 	if err == nil {
-		s.witness.seen.Position = now
+		s.witness.position = now
 	}
 	return err
 }
@@ -50,22 +55,22 @@ func (s *State) locate() error {
 // remember saves the store's position and, unless it is "", the version.
 func (s *State) remember(version string) error {
 	s.witness.mu.Lock()
-	now := seen{Position: s.witness.seen.Position, Version: version, Shared: s.Store.Shared()}
+	position := s.witness.position
 	s.witness.mu.Unlock()
 	return exclusively(s.dir, func() error {
-		before := readSeen(s.dir)
-		if before.Epoch == now.Epoch {
-			now.Seq, now.Version = max(now.Seq, before.Seq), cmp.Or(version, before.Version)
+		all, name := readSeen(s.dir), s.Store.Name
+		now := all.Stores[name]
+		if now.Version = cmp.Or(version, now.Version); now.Before(position) {
+			now.Position = position
 		}
-		text, err := json.Marshal(now)
-		if err != nil || now == before {
+		if now == all.Stores[name] && all.Last == name {
+			return nil
+		}
+		all.Last, all.Stores[name] = name, now
+		text, err := json.Marshal(all)
+		if err != nil {
 			return err
 		}
-		return atomic.WriteFile(seenPath(s.dir), bytes.NewReader(text))
+		return atomic.WriteFile(filepath.Join(s.dir, seenFile), bytes.NewReader(text))
 	})
-}
-
-// hadVersion reports whether this folder's files were once that version. If they differ now, they are newer.
-func (s *State) hadVersion(version string) bool {
-	return !s.Store.Shared() || readSeen(s.dir).Version == version
 }

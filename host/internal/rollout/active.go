@@ -31,6 +31,11 @@ func Active(r store.Reader) (version string, err error) {
 	return version, err
 }
 
+// WasActive reports whether a version has ever been replaced.
+func WasActive(r store.Reader, version string) (bool, error) {
+	return store.One(r, []any{&version}, "SELECT version FROM replaced WHERE version = $1", version)
+}
+
 // Revisions returns a digest for each plugin of the active version.
 func Revisions(r store.Reader) (revisions map[string]string, _ error) {
 	var encoded []byte
@@ -56,6 +61,7 @@ func Activate(s *store.Store, from, to string, revisions map[string]string) erro
 			return ErrOvertaken
 		case from != None:
 			journal.Add(ledger.Record{Stage: ledger.Admin, Action: "reload", Version: to, Message: "in place of " + from})
+			tx.Later("INSERT INTO replaced (version) VALUES ($1) ON CONFLICT DO NOTHING", from)
 		}
 		return tx.Do("UPDATE active SET version = $1, plugins = $2", to, string(encoded))
 	})

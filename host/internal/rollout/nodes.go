@@ -44,11 +44,11 @@ func Nodes(r store.Reader) (reports []Report, err error) {
 	return reports, err
 }
 
-// Await waits out the lease, and then a short while for every node to have seen a version.
+// Await waits a short while for every node to have seen a version.
 func Await(ctx context.Context, r store.Reader, version string) ([]Report, error) {
 	const patience = 5 * time.Second
 	deadline := time.Now().Add(patience)
-	for time.Sleep(Lease); ; time.Sleep(Lease / 5) {
+	for ; ; time.Sleep(Lease / 5) {
 		reports, err := Nodes(r)
 		if err != nil || ctx.Err() != nil || time.Now().After(deadline) || !slices.ContainsFunc(reports, func(n Report) bool { return n.Version != version }) {
 			return reports, err

@@ -9,8 +9,8 @@ import (
 const (
 	// MaxQueued is how many writes may wait in one process.
 	MaxQueued = 4096
-	// A batch ends at either bound, so that other nodes get their turn.
-	maxBatch, maxTurn = 256, 100 * time.Millisecond
+	// A batch ends at any of these bounds, so that other nodes get their turn.
+	maxBatch, maxBytes, maxTurn = 256, 4 << 20, 100 * time.Millisecond
 	// A commit that fails after stalled has found the database locked or silent.
 	// The writes behind it, and those that come within rest, are not made to wait as long again.
 	stalled = time.Second
@@ -55,28 +55,36 @@ func (s *Store) enqueue(w *write) error {
 	}
 }
 
-// Writable reports how the last commit went or, if that was a while ago, how one goes now.
+// Writable fails if a commit has just failed, or a small one does now.
 func (s *Store) Writable() error {
-	if last := s.last.Load(); last != nil && time.Since(last.ended) < time.Second {
-		return last.err
+	// A store that is nearly full may take the probe, and not a call's records.
+	if failed := s.failed.Load(); failed != nil && time.Since(failed.ended) < 2*time.Second {
+		return failed.err
 	}
-	return s.Write(func(tx *Tx) error { return tx.Do("UPDATE epoch SET probes = probes + 1") })
+	probe := s.probed.Load()
+	if probe == nil || time.Since(probe.ended) > time.Second {
+		probe = &outcome{err: s.Write(func(tx *Tx) error { return tx.Do("UPDATE epoch SET probes = probes + 1") })}
+		probe.ended = time.Now()
+		s.probed.Store(probe)
+	}
+	return probe.err
 }
 
 // commitBatches needs no timer: whatever arrived during one commit is the next batch.
 func (w *writer) commitBatches() {
 	defer close(w.done)
 	defer w.disconnect()
+	last := &outcome{}
 	for first := range w.queue {
 		// Calls that are ready to run get to join in. With none, this returns at once.
 		runtime.Gosched()
 		batch := []*write{first}
-		last := w.last.Load()
-		if last == nil || last.err == nil || last.ended.Sub(last.began) < stalled || time.Since(last.ended) > rest {
+		if last.err == nil || last.ended.Sub(last.began) < stalled || time.Since(last.ended) > rest {
 			last = &outcome{began: time.Now()}
 			batch, last.err = w.commit(batch)
-			last.ended = time.Now()
-			w.last.Store(last)
+			if last.ended = time.Now(); last.err != nil {
+				w.failed.Store(last)
+			}
 			w.work.count(len(batch), last)
 		}
 		for _, one := range batch {
@@ -105,9 +113,12 @@ func (w *writer) commit(batch []*write) (_ []*write, err error) {
 	defer w.work.holding(began)
 	tx := &Tx{w: w, now: w.Now(), stored: map[*Table]int64{}}
 	tx.run(batch[0])
-	for more := min(len(w.queue), maxBatch-1); more > 0 && tx.broken == nil && time.Since(began) < maxTurn; more-- {
+	for more := min(len(w.queue), maxBatch-1); more > 0 && tx.broken == nil && tx.bytes < maxBytes && time.Since(began) < maxTurn; more-- {
 		batch = append(batch, <-w.queue)
 		tx.run(batch[len(batch)-1])
 	}
-	return batch, tx.commit()
+	if err = tx.commit(); err == nil && len(tx.appended) > 0 {
+		w.failed.Store(nil)
+	}
+	return batch, err
 }

@@ -48,7 +48,8 @@ func OpenPostgres(address string, now func() time.Time) (*Store, error) {
 	settings.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	db := stdlib.OpenDB(*settings, stdlib.OptionAfterConnect(prepareSession))
 	db.SetConnMaxLifetime(time.Minute) // A server that has moved is found within this time.
-	return start(db, &postgres, now, func() func() error { return func() error { return nil } })
+	name := fmt.Sprintf("%s:%d/%s/%s", settings.Host, settings.Port, settings.Database, cmp.Or(settings.RuntimeParams["search_path"], settings.RuntimeParams["options"], settings.User))
+	return start(name, db, &postgres, now, func() func() error { return func() error { return nil } })
 }
 
 func prepareSession(ctx context.Context, session *pgx.Conn) error {
@@ -75,6 +76,7 @@ func pipeline(connection *sql.Conn, all []statement) (done int, changed int64, _
 			}
 			if rows.Close(); rows.Err() == nil {
 				done, changed = done+1, rows.CommandTag().RowsAffected()
+				wait.timer.Reset(patience)
 			}
 			return rows.Err()
 		})
@@ -84,4 +86,9 @@ func pipeline(connection *sql.Conn, all []statement) (done int, changed int64, _
 		return session.Conn().SendBatch(wait.Context, &batch).Close()
 	})
 	return done, changed, cmp.Or(wait.failure(err), declined)
+}
+
+func isRefusal(err error) bool {
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && answer.SeverityUnlocalized == "ERROR"
 }

@@ -2,7 +2,9 @@ package store
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -12,6 +14,9 @@ import (
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // The driver.
 )
+
+// Local is the Name of a SQLite store.
+const Local = "sqlite"
 
 var sqlite = dialect{
 	goose: goose.DialectSQLite3,
@@ -29,9 +34,13 @@ var sqlite = dialect{
 // or migrate it at the same moment must hold a lock around the call.
 func OpenSQLite(path string, now func() time.Time) (*Store, error) {
 	// Only this makes the file: a later connection must not make another in place of one that is gone.
-	if _, err := os.Stat(path); err != nil {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		// A new database would wipe that log, which has the latest commits.
+		if _, err := os.Stat(path + "-wal"); err == nil {
+			return nil, Missing("it is missing, though its -wal file is there; put it back, or move that away too")
+		}
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
-			return nil, err
+			return nil, failure(err)
 		}
 	}
 	db, err := sql.Open("sqlite", SQLiteURL(path, url.Values{"mode": {"rw"}, "_pragma": {
@@ -46,7 +55,7 @@ func OpenSQLite(path string, now func() time.Time) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return start(db, &sqlite, now, func() func() error { return staying(path, path+"-wal") })
+	return start(Local, db, &sqlite, now, func() func() error { return staying(path, path+"-wal") })
 }
 
 // staying notices the loss of a file, to which SQLite would go on writing.

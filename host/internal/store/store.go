@@ -38,6 +38,9 @@ type dialect struct {
 
 // A Store is an open, migrated database.
 type Store struct {
+	// Name tells it from the other stores that a workspace may be pointed at.
+	Name string
+
 	statements
 	db      *sql.DB
 	dialect *dialect
@@ -52,12 +55,20 @@ type Store struct {
 	closed bool
 	queue  chan *write
 	done   chan struct{}
-	last   atomic.Pointer[outcome]
-	work   work
+	// failed is the last commit that failed, until one adds rows again.
+	failed, probed atomic.Pointer[outcome]
+	work           work
 }
 
 // An Error is a failure of the database.
-type Error struct{ cause error }
+type Error struct {
+	cause error
+	// Uncertain marks a commit that may have been made all the same.
+	Uncertain bool
+}
+
+// Missing is the Error of a store that is not where it was.
+func Missing(text string) error { return failure(errors.New(text)) }
 
 func (e *Error) Error() string { return "store: " + e.cause.Error() }
 func (e *Error) Unwrap() error { return e.cause }
@@ -66,14 +77,15 @@ func failure(cause error) error {
 	if cause == nil {
 		return nil
 	}
-	return &Error{cause}
+	return &Error{cause: cause}
 }
 
 // start migrates db and starts writing to it. The Store closes db.
-func start(db *sql.DB, d *dialect, now func() time.Time, locate func() (present func() error)) (*Store, error) {
+func start(name string, db *sql.DB, d *dialect, now func() time.Time, locate func() (present func() error)) (*Store, error) {
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
 	s := &Store{
+		Name:       name,
 		statements: d.statementsOn(db),
 		db:         db,
 		dialect:    d,

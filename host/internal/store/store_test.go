@@ -169,7 +169,7 @@ func TestANewerSchemaIsRefusedAtStartAndWhileRunning(t *testing.T) {
 }
 
 func TestEachOlderDatabaseOpensWhole(t *testing.T) {
-	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "nodes"}}
+	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "replaced", "nodes"}}
 	if len(added) != store.Schema+1 {
 		t.Fatal("a migration is not tested")
 	}
@@ -302,5 +302,23 @@ func TestABatchKeepsExactlyTheWritesThatSucceed(t *testing.T) {
 		return nil
 	}) == nil || count(t, s, "SELECT COUNT(*) FROM spent WHERE expires < 0") > 0 {
 		t.Error("the failure of a statement that waited is lost")
+	}
+}
+
+func TestLargeWritesDoNotShareACommit(t *testing.T) {
+	s := testkit.Database(t, &testkit.Clock{})()
+	var group sync.WaitGroup
+	for i := range 6 {
+		group.Go(func() {
+			if err := s.Write(func(tx *store.Tx) error {
+				tx.Later("INSERT INTO secrets VALUES ($1, 0, $2)", fmt.Sprint(i), make([]byte, 4<<20))
+				return nil
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	if group.Wait(); s.Work().Commits != 6 {
+		t.Errorf("got %+v", s.Work())
 	}
 }

@@ -18,6 +18,7 @@ type Table struct {
 // Append adds a row that cannot conflict as the transaction ends, in one
 // statement with those of other writes. No query sees it before.
 func (tx *Tx) Append(t *Table, row ...any) {
+	tx.weigh(row)
 	tx.appended = append(tx.appended, appended{t, row, tx.waiting(t) + 1})
 }
 

@@ -22,6 +22,8 @@ type Tx struct {
 	// appended has the rows of the whole batch, and stored where each numbered table ended before them.
 	appended []appended
 	stored   map[*Table]int64
+	// bytes is the size of what has been put off, whose time is not known yet.
+	bytes int
 }
 
 type appended struct {
@@ -75,7 +77,19 @@ func (tx *Tx) Exec(query string, args ...any) (int64, error) {
 
 // Later is Do for a statement that cannot conflict. It runs in its turn, and costs no trip to the database.
 func (tx *Tx) Later(query string, args ...any) {
+	tx.weigh(args)
 	tx.unsent = append(tx.unsent, statement{query: query, args: args})
+}
+
+func (tx *Tx) weigh(values []any) {
+	for _, value := range values {
+		switch value := value.(type) {
+		case string:
+			tx.bytes += len(value)
+		case []byte:
+			tx.bytes += len(value)
+		}
+	}
 }
 
 // Do runs a statement whose count of rows does not matter.
@@ -108,6 +122,9 @@ func (tx *Tx) run(w *write) {
 }
 
 func (tx *Tx) commit() error {
+	if tx.broken != nil {
+		return tx.broken
+	}
 	values := map[*Table][]any{}
 	for _, a := range tx.appended {
 		values[a.table] = append(values[a.table], a.row...)
@@ -118,5 +135,9 @@ func (tx *Tx) commit() error {
 		}
 	}
 	_, err := tx.send(statement{query: "COMMIT"})
+	if failed, ok := errors.AsType[*Error](err); ok {
+		// Over a network, the commit leaves together with the statements before it.
+		failed.Uncertain = tx.broken == nil || tx.w.Shared() && !isRefusal(err)
+	}
 	return err
 }

@@ -1,8 +1,8 @@
 package testkit
 
 import (
+	"bytes"
 	"context"
-	"io"
 	"net"
 	"net/url"
 	"os"
@@ -74,6 +74,8 @@ type Relay struct {
 	// Silent loses all that is sent, and Delay is added to each round trip.
 	Silent atomic.Bool
 	Delay  atomic.Int64
+	// LoseAnswerTo is a text. The next message that has it arrives, and nothing more comes back on its connection.
+	LoseAnswerTo atomic.Pointer[string]
 }
 
 // NewRelay listens on loopback, for the server that dsn names.
@@ -106,14 +108,26 @@ func (r *Relay) connect(client net.Conn, network, address string) {
 		return
 	}
 	defer server.Close()
+	var deaf atomic.Bool
 	go func() {
-		_, _ = io.Copy(client, server)
-		_ = client.Close()
+		defer client.Close()
+		forward(server, client, func([]byte) bool { return !deaf.Load() })
 	}()
+	forward(client, server, func(message []byte) bool {
+		if text := r.LoseAnswerTo.Load(); text != nil && bytes.Contains(message, []byte(*text)) {
+			r.LoseAnswerTo.Store(nil)
+			deaf.Store(true)
+		}
+		time.Sleep(time.Duration(r.Delay.Load()))
+		return !r.Silent.Load()
+	})
+}
+
+func forward(from, to net.Conn, passes func(message []byte) bool) {
 	buffer := make([]byte, 1<<20)
-	for n, err := client.Read(buffer); err == nil; n, err = client.Read(buffer) {
-		if time.Sleep(time.Duration(r.Delay.Load())); !r.Silent.Load() {
-			_, _ = server.Write(buffer[:n])
+	for n, err := from.Read(buffer); err == nil; n, err = from.Read(buffer) {
+		if passes(buffer[:n]) {
+			_, _ = to.Write(buffer[:n])
 		}
 	}
 }

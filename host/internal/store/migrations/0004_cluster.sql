@@ -7,12 +7,12 @@ CREATE TABLE keys (
 -- The store's life since it was made or last restored. broken is set once it is
 -- found to have lost its latest writes. Counting probes shows that it takes writes.
 CREATE TABLE epoch (
-    id     TEXT NOT NULL,
+    id     BIGINT NOT NULL,
     place  TEXT NOT NULL,
     broken BIGINT NOT NULL,
     probes BIGINT NOT NULL
 );
-INSERT INTO epoch VALUES ('', '', 0, 0);
+INSERT INTO epoch VALUES (0, '', 0, 0);
 
 -- The one version of the workspace that decides calls, with a digest for each of its plugins.
 CREATE TABLE active (
@@ -20,6 +20,11 @@ CREATE TABLE active (
     plugins TEXT NOT NULL
 );
 INSERT INTO active VALUES ('', '{}');
+
+-- The versions that were active once.
+CREATE TABLE replaced (
+    version TEXT PRIMARY KEY
+);
 
 -- The processes that serve. Each has seen that active was version, and follows it unless it has a problem.
 CREATE TABLE nodes (
