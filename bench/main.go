@@ -85,7 +85,7 @@ func compare(ctx context.Context, binary, postgres string, length time.Duration,
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	return judge(ctx, field)
+	return errors.Join(judge(ctx, field), field.overload(ctx, 2*length))
 }
 
 func judge(ctx context.Context, f *field) error {

@@ -278,11 +278,12 @@ func TestNotesGoToTheLedger(t *testing.T) {
 
 // breakLedger makes every commit of a record fail, until the returned function is called.
 func (r *rig) breakLedger() (mend func()) {
-	rename := func(from, to string) {
-		testkit.Must(r.t, r.node.Store.Write(func(tx *store.Tx) error { return tx.Do("ALTER TABLE ledger RENAME COLUMN " + from + " TO " + to) }))
-	}
-	rename("record", "broken")
-	return func() { rename("broken", "record") }
+	r.renameRecords("record", "broken")
+	return func() { r.renameRecords("broken", "record") }
+}
+
+func (r *rig) renameRecords(from, to string) {
+	testkit.Must(r.t, r.database().Write(func(tx *store.Tx) error { return tx.Do("ALTER TABLE ledger RENAME COLUMN " + from + " TO " + to) }))
 }
 
 func TestNothingLeavesWithoutItsRecords(t *testing.T) {

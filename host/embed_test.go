@@ -34,7 +34,7 @@ func TestTheExampleBuildsFromAnotherModule(t *testing.T) {
 		"go.sum":  read("go.sum"),
 		"go.mod":  strings.Replace(read("go.mod"), module, "other.example/program", 1) + "\nrequire " + module + " v0.0.0\nreplace " + module + ` => "` + root + "\"\n",
 	})
-	command := exec.CommandContext(t.Context(), "go", "run", ".", r.dir)
+	command := exec.CommandContext(t.Context(), "go", "run", ".", r.handOver())
 	command.Dir, command.Env = other, append(os.Environ(), "GOPROXY=off", "GOWORK=off")
 	output, err := command.CombinedOutput()
 	if want := "desk@subsidiary.example: success (allow)\nsales@rival.example: blocked (deny)\n"; err != nil || string(output) != want {

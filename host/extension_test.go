@@ -148,7 +148,7 @@ func TestAWrongChecksumNeverRuns(t *testing.T) {
 	r.awaitLog("signal: killed")
 	r.want(r.notify(colleague), api.PolicyDeferred)
 	r.awaitLog("sha256: " + digestOf(changed))
-	if _, err := host.Open(t.Context(), r.dir); err == nil || !strings.Contains(err.Error(), "sha256: "+digestOf(changed)) {
+	if _, err := host.Open(t.Context(), r.handOver()); err == nil || !strings.Contains(err.Error(), "sha256: "+digestOf(changed)) {
 		t.Errorf("got %v", err)
 	}
 	if len(r.notes("ran")) > 0 {
@@ -167,11 +167,10 @@ func TestAProgramThatIsNoExtensionSaysWhy(t *testing.T) {
 
 func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {
 	r := puppetRig(t, "{extension: puppet}", "", "")
-	r.stop()
 	self, err := os.Executable()
 	testkit.Must(t, err)
 	command := exec.CommandContext(t.Context(), self)
-	command.Dir, command.Env = r.dir, append(os.Environ(), "TEST_ROLE=host", "HOST_ONLY=yes")
+	command.Dir, command.Env = r.handOver(), append(os.Environ(), "TEST_ROLE=host", "HOST_ONLY=yes")
 	in, err := command.StdinPipe()
 	testkit.Must(t, err)
 	out, err := command.StdoutPipe()
@@ -199,7 +198,7 @@ func TestAnExtensionInheritsNothingAndEndsWithItsHost(t *testing.T) {
 func TestASecretIsRefusedInAnExtensionsEnvironment(t *testing.T) {
 	r := resolverRig(t, "")
 	r.write(files{"toolgate.yaml": strings.Replace(testkit.ReadFile(t, r.path("toolgate.yaml")), "env: {", "env: {LOGIN: "+puppetToken+", ", 1)})
-	if _, err := host.Open(t.Context(), r.dir); !strings.Contains(fmt.Sprint(err), "in the extension's config instead") {
+	if _, err := host.Open(t.Context(), r.handOver()); !strings.Contains(fmt.Sprint(err), "in the extension's config instead") {
 		t.Errorf("got %v", err)
 	}
 }

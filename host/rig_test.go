@@ -181,6 +181,13 @@ func (r *rig) stop() {
 	r.Host = nil
 }
 
+// handOver frees the workspace for a host that opens a store of its own.
+func (r *rig) handOver() string {
+	r.stop()
+	testkit.Must(r.t, os.Remove(r.path(".toolgate/seen.json")))
+	return r.dir
+}
+
 func (r *rig) token(caller api.Caller) string {
 	text, _, err := identity.Create(r.node.Store, caller, caller.Agent == "", 1000*time.Hour)
 	testkit.Must(r.t, err)

@@ -153,14 +153,27 @@ func TestAnHTTPClientThatGivesUpAndRetriesWritesOnce(t *testing.T) {
 
 func TestAWriteWhoseEndCannotBeRecordedIsUnknown(t *testing.T) {
 	r := newRig(t, nil)
-	mends := make(chan func(), 1)
-	r.handle(func(http.ResponseWriter, *http.Request) { mends <- r.breakLedger() })
-	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
-	(<-mends)()
-	r.handle(nil)
-	r.want(r.notify(colleague), api.IdempotencyConflict)
+	r.handle(func(http.ResponseWriter, *http.Request) { r.breakLedger() })
+	unknown := r.want(r.notify(colleague), api.ToolOutcomeUnknown)
 	// This is also what a host that was killed leaves behind.
+	r.stop()
+	r.renameRecords("broken", "record")
+	r.handle(nil)
+	r.restart(nil)
+	r.wantStages(api.Result{CorrelationID: unknown.CorrelationID}, "proposal decision capability effect")
+	r.want(r.notify(colleague), api.IdempotencyConflict)
 	r.clock.Advance(time.Hour)
+	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
+	r.wantRequests(1)
+}
+
+func TestAnEndingIsRecordedWhenTheStoreIsBack(t *testing.T) {
+	r := newRig(t, nil)
+	r.handle(func(http.ResponseWriter, *http.Request) { r.breakLedger() })
+	unknown := r.want(r.notify(colleague), api.ToolOutcomeUnknown)
+	r.renameRecords("broken", "record")
+	testkit.Eventually(t, "it is recorded", func() bool { return len(r.records(unknown.CorrelationID)) > 4 })
+	r.wantStages(unknown, "proposal decision capability effect execution")
 	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
 	r.wantRequests(1)
 }

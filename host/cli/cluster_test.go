@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -90,6 +91,8 @@ func TestThreeNodesAreOneHost(t *testing.T) {
 			t.Errorf("node %d is wrongly ready, or not", i)
 		}
 	}
+	testkit.Must(t, c.node(2).Process.Signal(syscall.SIGHUP))
+	c.node(2).await("which has been replaced")
 	testkit.Eventually(t, "doctor names the node", func() bool { return strings.Count(run(t, c.dirs[0], "doctor"), "defers its calls") == 1 })
 	testkit.Write(t, c.dirs[2], testkit.Files{"policies/stop.cedar": forbidMail})
 	testkit.Eventually(t, "it catches up", c.node(2).ready)

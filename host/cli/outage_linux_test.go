@@ -146,9 +146,9 @@ func TestAWriteWhoseCommitWasNotAnsweredIsSettledWhenTheStoreIsBack(t *testing.T
 				stages += fmt.Sprint(r.Stage, r.Code, " ")
 			}
 		}
-		return strings.Contains(stages, "execution")
+		return strings.Contains(stages, "host.unavailable")
 	})
-	if stages != "proposal decision capability effect executionhost.unavailable " || len(m.got()) != 1 {
+	if stages != "proposal decision capability capabilityhost.unavailable " || len(m.got()) != 1 {
 		t.Errorf("the ledger has %q, and the service got %v", stages, m.got())
 	}
 	want(t, p.notify(token, "lost@corp.example"), "")

@@ -89,7 +89,7 @@ func (s *serving) reloadOn(ctx context.Context, n *node.Node, signals <-chan os.
 		case <-ctx.Done():
 			return
 		case <-signals:
-			s.logReload(n.Reload(ctx))
+			s.logReload(n.ReloadForward(ctx))
 		}
 	}
 }

@@ -1,15 +1,12 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 
@@ -20,8 +17,6 @@ import (
 const (
 	defaultRequests = 2048
 	defaultBodies   = 64 << 20
-	// A client has writeTimeout to take an answer, or pressedTimeout if answers are piling up.
-	writeTimeout, pressedTimeout = time.Minute, 2 * time.Second
 )
 
 // A quota is an amount of which no token holds more than half, unless that is its only request.
@@ -40,8 +35,8 @@ func newQuota(what, setting string, most int) *quota {
 	return &quota{what: what, setting: setting, most: int64(most), byToken: map[string]int64{}}
 }
 
-// add always counts the amount, and reports whether it fits.
-func (q *quota) add(token string, amount int64) bool {
+// add always counts the amount, and reports whether it fits. own is what the same request had before.
+func (q *quota) add(token string, amount, own int64) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.used += amount
@@ -49,7 +44,7 @@ func (q *quota) add(token string, amount int64) bool {
 	if q.byToken[token] = mine; mine == 0 {
 		delete(q.byToken, token)
 	}
-	return q.used <= max(q.most, amount) && mine <= max(q.most/2, amount)
+	return q.used <= max(q.most, own+amount) && mine <= max(q.most/2, own+amount)
 }
 
 func (q *quota) inUse() int64 {
@@ -85,66 +80,20 @@ func (a *admission) guard(next http.Handler) http.Handler {
 		if isStream(r) {
 			slots = a.streams
 		}
-		defer slots.add(token, -1)
-		if !slots.add(token, 1) {
+		defer slots.add(token, -1, 0)
+		if !slots.add(token, 1, 0) {
 			slots.refuse(w)
 			return
 		}
 		held := &holding{ResponseWriter: w, bodies: a.bodies, token: token}
-		defer func() { a.bodies.add(token, -held.bytes) }()
-		switch fits, err := held.take(r); {
-		case r.ContentLength > maxBody:
-			http.Error(w, fmt.Sprintf("a request has up to %d bytes", maxBody), http.StatusRequestEntityTooLarge)
-		case err != nil:
-			http.Error(w, "the request did not arrive whole", http.StatusBadRequest)
-		case !fits:
+		defer func() { a.bodies.add(token, -held.bytes, 0) }()
+		switch err := held.take(r); {
+		case errors.Is(err, errNoRoom):
 			a.bodies.refuse(w)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 		default:
 			next.ServeHTTP(held, r)
 		}
 	})
 }
-
-// A holding counts a request's bytes, and its answer's while they are on their way.
-type holding struct {
-	http.ResponseWriter
-	bodies *quota
-	token  string
-	bytes  int64
-}
-
-func (h *holding) hold(bytes int64) bool {
-	h.bytes += bytes
-	return h.bodies.add(h.token, bytes)
-}
-
-// take reads a body whose length is not given, to learn that.
-func (h *holding) take(r *http.Request) (fits bool, _ error) {
-	if r.ContentLength >= 0 {
-		return r.ContentLength <= maxBody && h.hold(r.ContentLength), nil
-	}
-	var body bytes.Buffer
-	for {
-		n, err := io.CopyN(&body, r.Body, 32<<10)
-		if r.ContentLength = int64(body.Len()); !h.hold(n) || r.ContentLength > maxBody {
-			return false, nil
-		} else if errors.Is(err, io.EOF) {
-			r.Body = io.NopCloser(&body)
-			return true, nil
-		} else if err != nil {
-			return false, err
-		}
-	}
-}
-
-func (h *holding) Write(answer []byte) (int, error) {
-	patience := writeTimeout
-	defer h.bodies.add(h.token, -int64(len(answer)))
-	if !h.bodies.add(h.token, int64(len(answer))) {
-		patience = pressedTimeout
-	}
-	_ = http.NewResponseController(h.ResponseWriter).SetWriteDeadline(time.Now().Add(patience))
-	return h.ResponseWriter.Write(answer)
-}
-
-func (h *holding) Unwrap() http.ResponseWriter { return h.ResponseWriter }

@@ -10,10 +10,18 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/rollout"
 )
 
-// heartbeat keeps a proxy from taking a stream for dead.
-const heartbeat = 25 * time.Second
+const (
+	// heartbeat keeps a proxy from taking a stream for dead.
+	heartbeat = 25 * time.Second
+	// A client that connects within absence of a change may have been cut off while it was made.
+	absence = 5 * time.Minute
+
+	stillHere   = ":\n\n"
+	listChanged = "event: message\ndata: " + `{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n"
+)
 
 // announceVersions tells clients that their list may have changed, until the node closes.
 func announceVersions(n *node.Node, server *mcp.Server) {
@@ -55,7 +63,11 @@ func (s *Server) streamChanges(ctx context.Context, w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-cache, no-transform")
 	w.Header().Set("X-Accel-Buffering", "no")
-	for v, event := s.node.Current(), ":\n\n"; ; {
+	v, event := s.node.Current(), stillHere
+	if missed, _ := rollout.ChangedWithin(s.node.Store, absence); missed {
+		event = listChanged
+	}
+	for {
 		if _, err := io.WriteString(w, event); err != nil || http.NewResponseController(w).Flush() != nil {
 			return
 		}
@@ -63,12 +75,12 @@ func (s *Server) streamChanges(ctx context.Context, w http.ResponseWriter) {
 		case <-ctx.Done():
 			return
 		case <-time.After(heartbeat):
-			event = ":\n\n"
+			event = stillHere
 		case <-v.Retired():
 			if v == s.node.Current() {
 				return // The node has closed.
 			}
-			v, event = s.node.Current(), "event: message\ndata: "+`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`+"\n\n"
+			v, event = s.node.Current(), listChanged
 		}
 	}
 }

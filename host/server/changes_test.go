@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -51,5 +52,24 @@ func TestClientsHearThatTheListChanged(t *testing.T) {
 		if list, err := session.ListTools(t.Context(), nil); err != nil || len(list.Tools) != 3 {
 			t.Errorf("%s: got %v, %v", name, list, err)
 		}
+	}
+}
+
+func TestAClientThatWasCutOffHearsOfAChange(t *testing.T) {
+	s := serve(t, nil)
+	first := func() string {
+		conn := s.dial()
+		defer conn.Close()
+		_, _ = fmt.Fprintf(conn, "GET /mcp HTTP/1.0\r\nAuthorization: Bearer %s\r\nAccept: text/event-stream\r\n\r\n", s.token(staff))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // The connection is closed.
+		testkit.Must(t, err)
+		line, _ := bufio.NewReader(response.Body).ReadString('\n')
+		return line
+	}
+	before := first()
+	testkit.Write(t, s.dir, testkit.Files{"policies/calculator.cedar": ""})
+	testkit.Must(t, s.Reload(t.Context()))
+	if after := first(); before != ":\n" || after != "event: message\n" {
+		t.Errorf("the streams begin with %q and %q", before, after)
 	}
 }

@@ -14,11 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/internal/node"
-	"github.com/toolgate/toolgate/host/internal/registry"
 )
-
-// maxBody leaves room around the largest input, so that the host's own limit is the one that speaks.
-const maxBody = registry.MaxInputBytes + 1<<20
 
 // A Server serves MCP to the bearers of agent tokens, and the public pages to anyone.
 type Server struct {

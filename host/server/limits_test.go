@@ -78,7 +78,14 @@ func TestBodiesAreBoundedTogether(t *testing.T) {
 	s.wantBegun(503, greedy, 1)
 	s.wantCall(200, other)
 
-	for content, want := range map[string]int{call: 200, strings.Repeat(" ", 1<<20) + call: 503} {
+	withMeta := func(value string) string { return strings.Replace(call, `"name"`, `"_meta":{"a":`+value+`},"name"`, 1) }
+	for content, want := range map[string]int{
+		call: 200, strings.Repeat(" ", 1<<20) + call: 503,
+		// Values count, and commas in a text are none.
+		withMeta(`"` + strings.Repeat("0,", 400_000) + `"`):  200,
+		withMeta("[" + strings.Repeat("0,", 40_000) + "0]"):  503,
+		withMeta("[" + strings.Repeat("0,", 400_000) + "0]"): 413,
+	} {
 		conn, _ := s.begin(other, "Transfer-Encoding: chunked")
 		go func() { _, _ = fmt.Fprintf(conn, "%x\r\n%s\r\n0\r\n\r\n", len(content), content) }()
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -110,7 +117,7 @@ func TestConnectionsAreBoundedAndSilentOnesMakeRoom(t *testing.T) {
 func TestDeepNestingIsRefused(t *testing.T) {
 	s := limited(t, "")
 	token := s.token(staff)
-	for depth, want := range map[int]string{100: "nested", 2 << 20: "depth"} {
+	for depth, want := range map[int]string{100: "nested", 2000: "depth", 2 << 20: "a request has up to"} {
 		nested := strings.Replace(call, `"1"`, strings.Repeat("[", depth)+strings.Repeat("]", depth), 1)
 		if _, answer := s.send("POST", "/mcp", token, nested); !strings.Contains(answer, want) {
 			t.Errorf("%d levels give %.300s", depth, answer)

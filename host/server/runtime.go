@@ -4,6 +4,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 )
 
 // growStack grows a request's new goroutine once, while it has few frames to
@@ -17,9 +18,8 @@ func growStack() {
 
 // TuneRuntime sets up Go for a process that serves, except where the environment already has.
 func TuneRuntime() {
-	// Guest memory is outside Go's heap, which is therefore small, and would be collected all the time.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
+		paceCollector(0)
 	}
 	// The store's writer keeps one of Go's processors while it waits for the disk.
 	if os.Getenv("GOMAXPROCS") == "" {
@@ -27,8 +27,18 @@ func TuneRuntime() {
 	}
 }
 
+// paceCollector runs after each collection. Guest memory is outside Go's heap, which is therefore
+// small, and would be collected all the time. But a heap that is large under load must not grow fivefold.
+func paceCollector(int) {
+	const headroom = 128 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*headroom/(1+live[0].Value.Uint64()+live[1].Value.Uint64()), 100), 400)))
+	runtime.AddCleanup(new([32]byte), paceCollector, 0)
+}
+
 // BoundGarbage has the collector work harder once the heap has grown by the
-// plugins' whole budget, so that what guests leave behind is not five times that.
+// plugins' whole budget, so that what guests leave behind is not twice that.
 func BoundGarbage(budget int) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		var now runtime.MemStats

@@ -65,6 +65,9 @@ func (s *Settings) checkProcess(report *Report) {
 			report.Errorf(s.Place.At(key), "%q is not an address; write it as in 127.0.0.1:7420", address)
 		}
 	}
+	if s.Limits.Bodies != 0 && s.Limits.Bodies < 1<<20 {
+		report.Errorf(s.Place.At("limits", "bodies"), "this is the bytes of all requests together, and at least 1MiB; write it as in 64MiB")
+	}
 	source, at := s.Secrets[s.Store.Secret], s.Place.At("store")
 	switch {
 	case s.Place.node.child("store") == nil:

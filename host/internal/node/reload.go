@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,27 @@ import (
 // it returns with the one before, once no call can begin under that. After an error, nothing has changed.
 func (n *Node) Reload(ctx context.Context) (from, to string, err error) {
 	return n.reload(ctx, workspace.Load)
+}
+
+// ReloadForward is Reload for a signal, which may have gone to every node: one that was left behind does not take the others back.
+func (n *Node) ReloadForward(ctx context.Context) (from, to string, err error) {
+	return n.reload(ctx, n.loadForward)
+}
+
+func (n *Node) loadForward(dir string) (*workspace.Workspace, error) {
+	w, err := workspace.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	active, activeErr := rollout.Active(n.Store)
+	old, oldErr := rollout.WasActive(n.Store, w.Version)
+	if err := cmp.Or(activeErr, oldErr); err != nil {
+		return nil, err
+	}
+	if n.Store.Shared() && old && active != w.Version && active != n.Current().Workspace.Version {
+		return nil, fmt.Errorf(`these files are version %s, which has been replaced; to go back to it, run "toolgate reload"`, w.Version)
+	}
+	return w, nil
 }
 
 func (n *Node) reload(ctx context.Context, load func(dir string) (*workspace.Workspace, error)) (from, to string, err error) {

@@ -22,7 +22,11 @@ var errUnsettled = errors.New("the files are being written")
 // Watch reloads whenever the files have changed and no program is still at them, until ctx ends.
 func (n *Node) Watch(ctx context.Context, report func(from, to string, err error)) {
 	stamp := func() workspace.Stamps { return workspace.Stamp(n.dir, n.Current().Workspace.Named()) }
+	// A file may have been saved since the start. But files that the start did not make active were not.
 	var handled workspace.Stamps
+	if !n.Current().InForce() {
+		handled = stamp()
+	}
 	for last, since := stamp(), time.Now(); pause(ctx, lookEvery); {
 		now := stamp()
 		if !maps.Equal(now, last) {
@@ -32,7 +36,7 @@ func (n *Node) Watch(ctx context.Context, report func(from, to string, err error
 			continue
 		}
 		from, to, err := n.reload(ctx, func(dir string) (*workspace.Workspace, error) {
-			w, err := workspace.Load(dir)
+			w, err := n.loadForward(dir)
 			if !maps.Equal(now, stamp()) || err == nil && workspace.Stamp(dir, w.Named()).Unfinished(dir) != "" {
 				return nil, errUnsettled
 			}

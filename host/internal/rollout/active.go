@@ -31,6 +31,11 @@ func Active(r store.Reader) (version string, err error) {
 	return version, err
 }
 
+// ChangedWithin reports whether a version has been replaced lately.
+func ChangedWithin(r store.Reader, span time.Duration) (bool, error) {
+	return store.One(r, []any{new(int64)}, "SELECT changed FROM active WHERE changed > $1", r.Now().Add(-span).UnixMilli())
+}
+
 // WasActive reports whether a version has ever been replaced.
 func WasActive(r store.Reader, version string) (bool, error) {
 	return store.One(r, []any{&version}, "SELECT version FROM replaced WHERE version = $1", version)
@@ -62,6 +67,7 @@ func Activate(s *store.Store, from, to string, revisions map[string]string) erro
 		case from != None:
 			journal.Add(ledger.Record{Stage: ledger.Admin, Action: "reload", Version: to, Message: "in place of " + from})
 			tx.Later("INSERT INTO replaced (version) VALUES ($1) ON CONFLICT DO NOTHING", from)
+			tx.Later("UPDATE active SET changed = $1", tx.Now().UnixMilli())
 		}
 		return tx.Do("UPDATE active SET version = $1, plugins = $2", to, string(encoded))
 	})

@@ -6,7 +6,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -35,11 +37,9 @@ var postgres = dialect{
 
 // OpenPostgres opens a database that any number of processes may share. Its errors do not repeat the address, which may have a password.
 func OpenPostgres(address string, now func() time.Time) (*Store, error) {
-	settings, err := pgx.ParseConfig(address)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, file
-	} else if err != nil {
-		return nil, errors.New("it is not a PostgreSQL address; write it as in postgres://user@host/database, with a password's punctuation in % escapes")
+	settings, err := parseAddress(address)
+	if err != nil {
+		return nil, err
 	}
 	settings.RuntimeParams["application_name"] = cmp.Or(settings.RuntimeParams["application_name"], "toolgate")
 	// Of several hosts, each gets a part of the patience.
@@ -52,12 +52,41 @@ func OpenPostgres(address string, now func() time.Time) (*Store, error) {
 	return start(name, db, &postgres, now, func() func() error { return func() error { return nil } })
 }
 
-func prepareSession(ctx context.Context, session *pgx.Conn) error {
-	if encoding := session.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" && encoding != "SQL_ASCII" {
-		return errors.Join(fmt.Errorf("its encoding is %s, which cannot hold every record; create it with ENCODING 'UTF8'", encoding), session.Close(ctx))
+func parseAddress(address string) (*pgx.ConnConfig, error) {
+	malformed := errors.New("it is not a PostgreSQL address; write it as in postgres://user@host/database, with a password's punctuation in % escapes")
+	u, err := url.Parse(address)
+	// With an @ there, a password has been taken for a host and a database.
+	if err != nil || !strings.HasPrefix(u.Scheme, "postgres") || strings.Contains(u.Path+u.Fragment, "@") {
+		return nil, malformed
 	}
-	// With that setting off, a crash could undo a commit.
-	_, err := session.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off'")
+	if settings, err := pgx.ParseConfig(address); err == nil {
+		return settings, nil
+	}
+	// The parser's error repeats what it was given.
+	query := u.Query()
+	maps.DeleteFunc(query, func(key string, _ []string) bool {
+		return strings.Contains(key, "password") || strings.Contains(key, "@")
+	})
+	u.User, u.RawQuery = nil, query.Encode()
+	_, err = pgx.ParseConfig(u.String())
+	return nil, cmp.Or(err, malformed)
+}
+
+func prepareSession(ctx context.Context, session *pgx.Conn) error {
+	var hasSchema bool
+	// With synchronous_commit off, a crash could undo a commit.
+	err := session.QueryRow(ctx, `SELECT current_schema() IS NOT NULL,
+		(SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off')`).Scan(&hasSchema, nil)
+	switch encoding := session.PgConn().ParameterStatus("server_encoding"); {
+	case err != nil:
+	case encoding != "UTF8" && encoding != "SQL_ASCII":
+		err = fmt.Errorf("its encoding is %s, which cannot hold every record; create it with ENCODING 'UTF8'", encoding)
+	case !hasSchema:
+		err = errors.New("search_path names no schema that this role may use; create it first")
+	}
+	if err != nil {
+		_ = session.Close(ctx)
+	}
 	return err
 }
 

@@ -45,8 +45,8 @@ type Store struct {
 	db      *sql.DB
 	dialect *dialect
 	now     func() time.Time
-	// ahead is how far the database's clock is ahead of this machine's.
-	ahead atomic.Int64
+	// ahead is how far the database's clock is ahead of this machine's, and latest the last time given.
+	ahead, latest atomic.Int64
 	// present fails if the database is no longer the one that was opened.
 	present func() error
 
@@ -112,8 +112,17 @@ func start(name string, db *sql.DB, d *dialect, now func() time.Time, locate fun
 // Shared reports whether other machines can use the store.
 func (s *Store) Shared() bool { return s.dialect == &postgres }
 
-// Now implements Reader.
-func (s *Store) Now() time.Time { return s.now().Add(time.Duration(s.ahead.Load())) }
+// Now implements Reader. It stands still through a small correction, after which a new capability would not be valid yet.
+func (s *Store) Now() time.Time {
+	now := s.now().UnixNano() + s.ahead.Load()
+	for {
+		if latest := s.latest.Load(); now <= latest && latest-now < int64(time.Second) {
+			return time.Unix(0, latest)
+		} else if s.latest.CompareAndSwap(latest, now) {
+			return time.Unix(0, now)
+		}
+	}
+}
 
 // Check fails if the database is gone, or a newer release has migrated it. It also sets the clock.
 func (s *Store) Check() error {

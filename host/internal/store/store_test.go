@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,8 +32,6 @@ func count(t *testing.T, s *store.Store, query string) (n int) {
 func TestWritesShareACommitAndFailAlone(t *testing.T) {
 	s := testkit.Database(t, &testkit.Clock{})()
 	const writers = 90
-	var mu sync.Mutex
-	commits := map[time.Time]bool{}
 	var started, finished sync.WaitGroup
 	started.Add(writers)
 	for i := range writers {
@@ -40,9 +39,6 @@ func TestWritesShareACommitAndFailAlone(t *testing.T) {
 			started.Done()
 			err := s.Write(func(tx *store.Tx) error {
 				started.Wait()
-				mu.Lock()
-				commits[tx.Now()] = true
-				mu.Unlock()
 				const insert = "INSERT INTO spent (expires, id) VALUES ($1, 'x')"
 				switch err := tx.Do(insert, i); {
 				case err != nil || i%3 == 0:
@@ -61,8 +57,8 @@ func TestWritesShareACommitAndFailAlone(t *testing.T) {
 	if kept := count(t, s, "SELECT COUNT(*) FROM spent"); kept != writers/3 || count(t, s, "SELECT COUNT(*) FROM spent WHERE expires % 3 <> 0") != 0 {
 		t.Errorf("%d rows were kept", kept)
 	}
-	if len(commits) > writers/2 {
-		t.Errorf("%d writes took %d commits", writers, len(commits))
+	if commits := s.Work().Commits; commits > writers/2 {
+		t.Errorf("%d writes took %d commits", writers, commits)
 	}
 }
 
@@ -320,5 +316,43 @@ func TestLargeWritesDoNotShareACommit(t *testing.T) {
 	}
 	if group.Wait(); s.Work().Commits != 6 {
 		t.Errorf("got %+v", s.Work())
+	}
+}
+
+func TestNoWriteRunsAtATimeBeforeOneThatItsCallerSaw(t *testing.T) {
+	clock := &testkit.Clock{}
+	s := testkit.Database(t, clock)()
+	var group sync.WaitGroup
+	for range 16 {
+		group.Go(func() {
+			for range 50 {
+				seen := s.Now()
+				clock.Advance(-time.Millisecond)
+				_ = s.Write(func(tx *store.Tx) error {
+					if tx.Now().Before(seen) {
+						t.Errorf("%v came after %v", tx.Now(), seen)
+					}
+					return nil
+				})
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestFaultsInAnAddressAreNamedWithoutItsPassword(t *testing.T) {
+	faults := map[string]string{
+		"postgres://u:s3cret@127.0.0.1:1/d?sslmode=verify_full&password=s3cret": "sslmode",
+		"postgres://u:s3cr@t/s3cret@127.0.0.1:1/d":                              "% escapes",
+		"postgres://u:s3cret/@127.0.0.1:1/d":                                    "% escapes",
+		"postgres://u:s3cret@127.0.0.1:1/d":                                     "refused",
+	}
+	if testkit.HasPostgres() {
+		faults[os.Getenv("TOOLGATE_TEST_POSTGRES")+"&search_path=absent"] = "create it"
+	}
+	for address, want := range faults {
+		if _, err := store.OpenPostgres(address, time.Now); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "s3cr") {
+			t.Errorf("%s gives %v", address, err)
+		}
 	}
 }

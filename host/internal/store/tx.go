@@ -108,7 +108,7 @@ func (tx *Tx) Expire(table string, by time.Time) error {
 // run keeps a write's failure from the others.
 func (tx *Tx) run(w *write) {
 	before := len(tx.appended)
-	tx.saved, tx.mine, tx.failed = false, len(tx.unsent), nil
+	tx.now, tx.saved, tx.mine, tx.failed = tx.w.Now(), false, len(tx.unsent), nil
 	// A failure that the write passed over would have PostgreSQL undo the batch, and say nothing.
 	w.err = w.run(tx)
 	if w.err = cmp.Or(w.err, tx.failed); w.err == nil {

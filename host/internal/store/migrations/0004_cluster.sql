@@ -17,9 +17,10 @@ INSERT INTO epoch VALUES (0, '', 0, 0);
 -- The one version of the workspace that decides calls, with a digest for each of its plugins.
 CREATE TABLE active (
     version TEXT NOT NULL,
-    plugins TEXT NOT NULL
+    plugins TEXT NOT NULL,
+    changed BIGINT NOT NULL
 );
-INSERT INTO active VALUES ('', '{}');
+INSERT INTO active VALUES ('', '{}', 0);
 
 -- The versions that were active once.
 CREATE TABLE replaced (
