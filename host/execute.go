@@ -42,7 +42,7 @@ func (c *call) redeem(capability string) error {
 		Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
 	}
 	if c.write != nil {
-		c.write.Attempt = claims.ID
+		c.write.Attempt = ledger.NewID()
 	}
 	c.journal.With(func(tx *store.Tx) error { return c.spend(tx, claims) })
 

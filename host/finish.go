@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,7 @@ func (c *call) finish(ctx context.Context, err error) api.Result {
 // giveUp ends a call that cannot be recorded now. One that has begun gets its ending when the store is back.
 func (c *call) giveUp(cause error) api.Result {
 	c.replayed = nil
+	c.stage = cmp.Or(c.stage, ledger.Capability)
 	ending := c.conclude(c.unavailable(cause))
 	result := c.final()
 	c.settle()

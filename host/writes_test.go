@@ -196,3 +196,14 @@ func TestWhatAGuestDoesAfterAWrite(t *testing.T) {
 	r.want(r.call("send", `{"requests":[`+many+`,`+many+`],"lenient":true}`), api.ToolOutcomeUnknown)
 	r.wantRequests(3)
 }
+
+func TestAReplayedCapabilityFreesNoKey(t *testing.T) {
+	r := newRig(t, nil)
+	r.handle(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	send := proposal("notification_send", mail(colleague))
+	capability, _ := r.Authorize(t.Context(), staff, send)
+	r.want(r.Execute(t.Context(), staff, send, capability), api.ToolOutcomeUnknown)
+	r.want(r.Execute(t.Context(), staff, send, capability), "capability.replayed")
+	r.want(r.Call(t.Context(), staff, send), api.ToolOutcomeUnknown, "nothing was sent now")
+	r.wantRequests(1)
+}

@@ -62,7 +62,7 @@ func TestEveryTableAndColumnComesBack(t *testing.T) {
 	}, query))
 
 	restored := empty(t)
-	_, err := backup.Restore(restored, k, strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")))
+	_, err := backup.Restore(restored, k, backup.Position{}, strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")))
 	testkit.Must(t, err)
 	rows, _, _ := strings.Cut(file, `{"seal"`)
 	if again := written(t, restored, k); !strings.HasPrefix(again, rows) || !strings.Contains(again, `\"action\":\"restore\"`) {
@@ -84,7 +84,7 @@ func TestABackupThatIsNotWholeRestoresNothing(t *testing.T) {
 		strings.Replace(file, `"spent"`, `"spent; DROP TABLE x"`, 1): "has been changed",
 		strings.Replace(file, `"schema":`, `"schema":9`, 1):          "newer Toolgate",
 	} {
-		_, err := backup.Restore(s, k, strings.NewReader(content))
+		_, err := backup.Restore(s, k, backup.Position{}, strings.NewReader(content))
 		if records, _ := ledger.LastSeq(s); err == nil || !strings.Contains(err.Error(), want) || records != 0 {
 			t.Errorf("got %v and %d records, want %q", err, records, want)
 		}

@@ -14,6 +14,9 @@ import (
 // ErrSetBack is the state of a store that was put back by other means than Restore.
 var ErrSetBack = errors.New(`the store has been set back to an earlier state, in which revoked tokens and spent approvals are valid; run "toolgate restore --in-place"`)
 
+// ErrEmptied is the state of a store that is new, where there was one before.
+var ErrEmptied = store.Missing("it is empty, and was not before; put it back, restore a backup or, to go on without its ledger and tokens, delete .toolgate/seen.json")
+
 // A Position is how far a store has come in its epoch, which is named for when it was made or last restored.
 type Position struct {
 	Epoch int64 `json:"epoch"`
@@ -37,6 +40,8 @@ func Locate(s *store.Store, place string, earlier Position) (now Position, _ err
 	switch {
 	case broken != 0:
 		return now, ErrSetBack
+	case now.Epoch == 0 && earlier.Epoch != 0:
+		return now, ErrEmptied
 	case now.Epoch == 0:
 		if err := s.Write(func(tx *store.Tx) error {
 			return tx.Do("UPDATE epoch SET id = $1, place = $2 WHERE id = 0", tx.Now().UnixMicro(), place)
@@ -63,12 +68,12 @@ type Voided struct {
 }
 
 // InPlace makes a store safe that was put back by other means.
-func InPlace(s *store.Store) (Voided, error) {
-	return restore(s, func(*store.Tx) error { return nil })
+func InPlace(s *store.Store, seen Position) (Voided, error) {
+	return restore(s, seen, func(*store.Tx) error { return nil })
 }
 
 // restore ends all authority that load brings: nothing can tell which of it was ended after the backup.
-func restore(s *store.Store, load func(*store.Tx) error) (v Voided, _ error) {
+func restore(s *store.Store, seen Position, load func(*store.Tx) error) (v Voided, _ error) {
 	place, err := s.Place()
 	if err != nil {
 		return v, err
@@ -84,7 +89,8 @@ func restore(s *store.Store, load func(*store.Tx) error) (v Voided, _ error) {
 			return err
 		}
 		journal.Add(ledger.Record{Stage: ledger.Admin, Action: "restore", Message: fmt.Sprintf("tokens revoked: %d; approvals withdrawn: %d", v.Tokens, v.Approvals)})
-		return tx.Do("UPDATE epoch SET id = $1, place = $2, broken = 0", tx.Now().UnixMicro(), place)
+		// It must be the latest epoch, even if a clock has been wrong.
+		return tx.Do("UPDATE epoch SET id = CASE WHEN id < $1 THEN $1 ELSE id + 1 END, place = $2, broken = 0", max(tx.Now().UnixMicro(), seen.Epoch+1), place)
 	})
 	err = journal.Commit()
 	return v, err

@@ -3,6 +3,7 @@ package backup_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/host/internal/backup"
 	"github.com/toolgate/toolgate/host/internal/testkit"
@@ -24,5 +25,20 @@ func TestAStoreIsSetBackIfItIsBeforeAnyEarlierPosition(t *testing.T) {
 				t.Errorf("%+v: got %v", c, err)
 			}
 		}
+	}
+}
+
+func TestAnEmptiedStoreIsRefusedUntilItIsRestoredWhateverTheClock(t *testing.T) {
+	s, seen := empty(t), backup.Position{Epoch: time.Now().Add(time.Hour).UnixMicro(), Seq: 9}
+	place, err := s.Place()
+	testkit.Must(t, err)
+	if _, err := backup.Locate(s, place, seen); !errors.Is(err, backup.ErrEmptied) {
+		t.Errorf("got %v", err)
+	}
+	for _, known := range []backup.Position{seen, {}} {
+		_, err = backup.InPlace(s, known)
+		testkit.Must(t, err)
+		seen, err = backup.Locate(s, place, seen)
+		testkit.Must(t, err)
 	}
 }

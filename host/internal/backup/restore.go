@@ -29,8 +29,8 @@ const (
 var errDamaged = errors.New("the backup is cut short, or has been changed")
 
 // Restore fills a store that has no records from a file of Write's, whole or not at all.
-func Restore(s *store.Store, k *keys.Keys, from io.Reader) (Voided, error) {
-	return restore(s, func(tx *store.Tx) error {
+func Restore(s *store.Store, k *keys.Keys, seen Position, from io.Reader) (Voided, error) {
+	return restore(s, seen, func(tx *store.Tx) error {
 		if records, err := ledger.LastSeq(tx); err != nil {
 			return err
 		} else if records > 0 {

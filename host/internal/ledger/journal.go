@@ -37,6 +37,7 @@ type attempt struct {
 	seq     int64
 	first   string
 	carried int
+	landed  bool
 }
 
 // NewJournal returns a journal with a new correlation id.
@@ -78,6 +79,10 @@ func (j *Journal) Commit(records ...Record) error {
 		}
 		return j.append(tx, this)
 	})
+	if j.doubt != nil && j.doubt.landed {
+		j.records, kept = j.records[j.doubt.carried:], kept-j.doubt.carried
+		this.carried, j.doubt = kept, nil
+	}
 	if err == nil {
 		kept, j.begun, j.doubt = 0, true, nil
 	} else if failed, ok := errors.AsType[*store.Error](err); ok && failed.Uncertain && this.first != "" {
@@ -102,7 +107,7 @@ func (j *Journal) append(tx *store.Tx, this *attempt) error {
 		case err != nil:
 			return err
 		case landed:
-			records = records[j.doubt.carried:]
+			records, j.doubt.landed = records[j.doubt.carried:], true
 		}
 	}
 	seq, err := tx.Next(table)

@@ -85,7 +85,7 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{State: state, Command: o.Command, Arrears: ledger.NewArrears(), options: o}
+	n := &Node{State: state, Command: o.Command, Arrears: ledger.NewArrears(state.Log), options: o}
 	if n.Command == nil {
 		n.Command = func(words string) string { return "toolgate " + words }
 	}
@@ -95,7 +95,8 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	}
 	n.background.Go(n.poll)
 	n.background.Go(n.sweep)
-	n.background.Go(func() { n.Arrears.Pay(n.lifetime) })
+	// New records could hide that the store came back without its latest ones.
+	n.background.Go(func() { n.Arrears.Pay(n.lifetime, n.locate) })
 	return n, nil
 }
 

@@ -71,7 +71,7 @@ func (n *Node) activateAtStart(ctx context.Context, active string, w *workspace.
 	}
 	if n.Store.Shared() && active != rollout.None {
 		old, err := rollout.WasActive(n.Store, w.Version)
-		if err != nil || old || readSeen(n.dir).Stores[n.Store.Name].Version != active {
+		if err != nil || old || n.lastSeen().Version != active {
 			return err
 		}
 	}

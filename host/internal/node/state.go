@@ -68,7 +68,7 @@ func OpenState(dir string, o Options) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.witness.position = readSeen(s.dir).Stores[s.Store.Name].Position
+	s.witness.position = s.lastSeen().Position
 	if s.Keys, err = keys.Open(s.Store, workspace.RootKeyFile(s.dir)); err == nil {
 		s.place, err = s.Store.Place()
 	}
@@ -120,7 +120,7 @@ func openStore(dir string, o Options, anew bool) (s *State, err error) {
 	case !anew && last == store.Local && unused != nil:
 		return nil, store.Missing(file + " is missing; put it back, restore a backup " + startAnew)
 	case !anew && last != "" && last != store.Local:
-		return nil, store.Missing("this workspace was last used with PostgreSQL; put store back in " + config.SettingsFile + " " + startAnew)
+		return nil, store.Missing("this workspace was last used with PostgreSQL; put store back in " + config.SettingsFile + " " + startAnew + " and any " + workspace.DatabaseFile + " beside it")
 	default:
 		if err := exclusively(dir, func() (err error) {
 			s.Store, err = store.OpenSQLite(file, o.Now)
@@ -146,13 +146,13 @@ func Restore(dir string, o Options, from io.Reader) (_ backup.Voided, err error)
 		}
 	}()
 	if from == nil {
-		return backup.InPlace(s.Store)
+		return backup.InPlace(s.Store, s.lastSeen().Position)
 	}
 	k, err := keys.Read(workspace.RootKeyFile(s.dir))
 	if err != nil {
 		return backup.Voided{}, fmt.Errorf("a backup needs the root key that it was made under: %w", err)
 	}
-	return backup.Restore(s.Store, k, from)
+	return backup.Restore(s.Store, k, s.lastSeen().Position, from)
 }
 
 // Close notes how far the store has come, and closes it.

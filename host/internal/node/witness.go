@@ -35,6 +35,8 @@ func readSeen(dir string) (s seen) {
 	return s
 }
 
+func (s *State) lastSeen() sighting { return readSeen(s.dir).Stores[s.Store.Name] }
+
 // A witness knows the furthest that the store has come.
 type witness struct {
 	mu       sync.Mutex

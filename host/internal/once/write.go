@@ -28,7 +28,7 @@ type Write struct {
 	Call string
 	// Key is a digest of the user and their idempotency key. Without one it is Call.
 	Key string
-	// Attempt is the id of the capability. Only that attempt can finish or release the key.
+	// Attempt is new for each try, even under one capability. Only that attempt can finish or release the key.
 	Attempt string
 }
 
@@ -104,7 +104,7 @@ func (w Write) Deliver(tx *store.Tx) error {
 
 // Finish records how the write ended.
 func (w Write) Finish(tx *store.Tx, state State, result []byte) error {
-	tx.Later("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5",
+	tx.Later("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5 AND state = 'running'",
 		string(state), result, tx.Now().Add(Retention).UnixMilli(), w.Key, w.Attempt)
 	return nil
 }

@@ -75,4 +75,7 @@ func Activate(s *store.Store, from, to string, revisions map[string]string) erro
 }
 
 // Suspend leaves no version active.
-func Suspend(tx *store.Tx) error { return tx.Do("UPDATE active SET version = $1", Restored) }
+func Suspend(tx *store.Tx) error {
+	tx.Later("INSERT INTO replaced (version) SELECT version FROM active WHERE TRUE ON CONFLICT DO NOTHING")
+	return tx.Do("UPDATE active SET version = $1", Restored)
+}

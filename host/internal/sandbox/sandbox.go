@@ -113,6 +113,9 @@ func (s *Sandbox) run(ctx context.Context, job Job, effects Effects) ([]byte, er
 // Prepare compiles and starts a plugin ahead of its first job.
 func (s *Sandbox) Prepare(ctx context.Context, plugin Plugin, module func() ([]byte, error)) error {
 	p, err := s.program(ctx, plugin, module)
+	if errors.Is(err, ErrWorkerGone) {
+		p, err = s.program(ctx, plugin, module)
+	}
 	if err == nil {
 		p.done()
 	}

@@ -268,5 +268,5 @@ func TestOnlyTheNamedModuleRuns(t *testing.T) {
 	s := loadGuest(t, running())
 	s.module = running(unreachable).assemble()
 	_, err := s.run(t.Context(), "run", "")
-	wantKind(t, err, sandbox.Unusable, "changed")
+	wantKind(t, err, sandbox.Unusable, "not the one")
 }

@@ -63,7 +63,9 @@ func (w *Worker) Compile(ctx context.Context, module []byte, memory int) error {
 	if _, refused := errors.AsType[rpc.ServerError](err); refused {
 		return err
 	}
-	if w.lost(); !w.process.State().Exited() {
+	if w.lost(); w.cause.Load().Kind == sandbox.OverLimit {
+		return w.cause.Load()
+	} else if !w.process.State().Exited() {
 		return sandbox.ErrWorkerGone
 	}
 	return sandbox.CompilerFailure(w.process.State(), w.crash.String())
