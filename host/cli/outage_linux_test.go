@@ -99,7 +99,7 @@ func TestWithoutItsStoreNothingLeavesAndServiceResumes(t *testing.T) {
 				}()
 			}
 			for range calls {
-				want(t, <-results, api.HostUnavailable)
+				p.await(want(t, <-results, api.HostUnavailable).CorrelationID)
 			}
 			t.Logf("%d calls were answered in %v", calls, time.Since(began))
 			if status, _ := p.send("GET", p.url+"/healthz", ""); p.ready() || status != 200 || len(m.got()) != 1 {

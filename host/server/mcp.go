@@ -65,7 +65,9 @@ func newMCP(h *host.Host, n *node.Node, callerOf func(mcp.Request) (caller api.C
 				}
 				caller, checked := callerOf(request)
 				if !checked {
-					return toolResult(api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: cannotCheck, CorrelationID: ledger.NewID()}), nil
+					refusal := api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: cannotCheck, CorrelationID: ledger.NewID()}
+					n.Log.Info("a call was stopped", "code", refusal.Code, "why", "its token could not be checked", "correlation_id", refusal.CorrelationID)
+					return toolResult(refusal), nil
 				}
 				return toolResult(h.Call(tracing.Continue(ctx, traceparentOf(request)), caller, proposal)), nil
 			case *mcp.ListToolsRequest:
