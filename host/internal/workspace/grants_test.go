@@ -97,3 +97,15 @@ plugins:
 		}
 	}
 }
+
+func TestNeitherTheStoreNorTheKeyOfTLSCanBeGranted(t *testing.T) {
+	for settings, want := range map[string]string{
+		"store: postgres://u@db/d\nplugins: {shop: {sql: {own: {dsn: postgres://u@db/d, statements: {one: select 1}}}}}": "own store cannot be granted",
+		"tls: {cert: cert, key: data/key}\nplugins: {shop: {files: [{path: data, mount: /data}]}}":                       "a file of tls",
+	} {
+		_, err := workspace.Load(testkit.Bare(t, files{"plugins/shop/plugin.yaml": manifest, "toolgate.yaml": settings, "data/key": ""}))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
