@@ -52,7 +52,7 @@ func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Prop
 		if proposal.DryRun {
 			return stopf(api.InputInvalid, "a dry run has nothing to execute")
 		}
-		if err := c.take(ctx, step{"read", c.read}); err != nil {
+		if err := take(ctx, step{"read", c.read}); err != nil {
 			return err
 		}
 		return c.execute(ctx, capability)
@@ -60,7 +60,7 @@ func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Prop
 }
 
 func (c *call) authorize(ctx context.Context) (capability string, err error) {
-	if err := c.take(ctx,
+	if err := take(ctx,
 		step{"read", c.read},       // the registry, the arguments, the resources
 		step{"decide", c.decide},   // the host's facts, and policy
 		step{"narrow", c.narrow},   // the grants, for this call alone
@@ -74,7 +74,7 @@ func (c *call) authorize(ctx context.Context) (capability string, err error) {
 }
 
 func (c *call) execute(ctx context.Context, capability string) error {
-	return c.take(ctx,
+	return take(ctx,
 		step{"redeem", func(context.Context) error { return c.redeem(capability) }},
 		step{"run", c.run},
 	)

@@ -18,7 +18,7 @@ type step struct {
 }
 
 // take gives each step a span, and stops at the first that ends the call.
-func (*call) take(ctx context.Context, steps ...step) error {
+func take(ctx context.Context, steps ...step) error {
 	for _, s := range steps {
 		ctx, span := tracing.Step(ctx, s.name)
 		err := s.run(ctx)

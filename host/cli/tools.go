@@ -28,11 +28,12 @@ func (a *app) toolsVerb() *cobra.Command {
 					return err
 				}
 			} else {
-				for _, name := range slices.Sorted(maps.Keys(n.Current().Workspace.Tools)) {
-					tools = append(tools, n.Current().Workspace.Tools[name].Tool.Tool)
+				v := n.Current()
+				for _, name := range slices.Sorted(maps.Keys(v.Workspace.Tools)) {
+					tools = append(tools, v.Workspace.Tools[name].Tool.Tool)
 				}
-				n.Current().WarnOfSecrets()
-				tellUnmetNeeds(n.Current().Workspace)
+				v.WarnOfSecrets()
+				tellUnmetNeeds(v.Workspace)
 			}
 			return list(a, tools, "TOOL PLUGIN EFFECT EGRESS DESCRIPTION", func(t api.Tool) []string {
 				summary, _, _ := strings.Cut(t.Description, "\n")

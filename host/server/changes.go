@@ -27,7 +27,7 @@ const (
 func announceVersions(n *node.Node, server *mcp.Server) {
 	first := n.Current()
 	go func() {
-		for v := range n.Versions(context.Background()) {
+		for v := range n.Versions {
 			if v != first {
 				// The SDK announces only changes to its own list, which no client is shown.
 				server.AddTool(&mcp.Tool{Name: "version", InputSchema: map[string]any{"type": "object"}}, nil)

@@ -48,7 +48,10 @@ func read(from io.Reader, k *keys.Keys, insert func(*store.Table, []any) error) 
 	lines, sum := bufio.NewScanner(from), sha256.New()
 	lines.Buffer(nil, maxLine)
 	var heading line
-	switch _ = lines.Scan() && json.Unmarshal(lines.Bytes(), &heading) == nil; {
+	if lines.Scan() {
+		_ = json.Unmarshal(lines.Bytes(), &heading) // Any other file has no format.
+	}
+	switch {
 	case heading.Format == 0:
 		return errors.Join(lines.Err(), errors.New(`this is not a file that "toolgate backup" wrote`))
 	case heading.Format > format || heading.Schema > store.Schema:

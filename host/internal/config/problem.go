@@ -30,14 +30,11 @@ func PlaceAt(file string, text []byte, offset int) Place {
 // At follows keys and list indexes down from a place, as far as they exist.
 func (p Place) At(path ...string) Place {
 	for _, step := range path {
-		if p.node == nil {
+		child := p.node.child(step)
+		if child == nil {
 			break
 		}
-		i := slices.IndexFunc(p.node.children, func(child *node) bool { return child.key == step })
-		if i < 0 {
-			break
-		}
-		p = p.node.children[i].place
+		p = child.place
 	}
 	return p
 }

@@ -36,12 +36,7 @@ type HostLimits struct {
 	Bodies      Size  `yaml:"bodies"`
 }
 
-var processKeys = func() (keys []string) {
-	for field := range reflect.TypeFor[Process]().Fields() {
-		keys = append(keys, field.Tag.Get("yaml"))
-	}
-	return keys
-}()
+var processKeys = keysOf(reflect.TypeFor[Process]())
 
 // NeedRestart lists the settings of Process that differ in a later file.
 func (s *Settings) NeedRestart(later *Settings) []string {

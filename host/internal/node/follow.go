@@ -1,10 +1,8 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"sync"
 	"time"
@@ -73,19 +71,14 @@ func (n *Node) stands() standing {
 	return n.standing
 }
 
-// Versions yields the current version, and then each that replaces it, until ctx or the node ends.
-func (n *Node) Versions(ctx context.Context) iter.Seq[*Version] {
-	return func(yield func(*Version) bool) {
-		for ctx.Err() == nil && n.lifetime.Err() == nil {
-			v := n.Current()
-			if !yield(v) {
-				return
-			}
-			select {
-			case <-v.Retired():
-			case <-ctx.Done():
-			}
+// Versions yields the current version, and then each that replaces it, until the node closes.
+func (n *Node) Versions(yield func(*Version) bool) {
+	for n.lifetime.Err() == nil {
+		v := n.Current()
+		if !yield(v) {
+			return
 		}
+		<-v.Retired()
 	}
 }
 

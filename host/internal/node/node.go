@@ -48,7 +48,6 @@ type Options struct {
 	Secrets   extension.Secrets
 	Sinks     map[string]extension.Sink
 	Log       *slog.Logger
-	Now       func() time.Time
 	// Store stands in for the one in the settings, with a clock of its own. The node closes it.
 	Store *store.Store
 	// Command writes the command line for a verb in this workspace.
@@ -95,6 +94,9 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	}
 	n.background.Go(n.poll)
 	n.background.Go(n.sweep)
+	if o.Role == Serving {
+		n.background.Go(n.report)
+	}
 	// New records could hide that the store came back without its latest ones.
 	n.background.Go(func() { n.Arrears.Pay(n.lifetime, n.locate) })
 	return n, nil
@@ -172,7 +174,7 @@ func (n *Node) Prepare(ctx context.Context, plugin *workspace.Plugin) (sandbox.P
 // Warm compiles every plugin of this version and each later one, in the background, one at a time.
 func (n *Node) Warm() {
 	n.background.Go(func() {
-		for v := range n.Versions(n.lifetime) {
+		for v := range n.Versions {
 			v.WarnOfSecrets()
 			for _, plugin := range v.Workspace.Plugins {
 				if _, err := n.Prepare(v.lifetime, plugin); v.lifetime.Err() != nil {

@@ -97,9 +97,6 @@ func openStore(dir string, o Options, anew bool) (s *State, err error) {
 	if s.Store != nil {
 		return s, nil
 	}
-	if o.Now == nil {
-		o.Now = time.Now
-	}
 	report := &config.Report{}
 	settings := config.ReadSettings(dir, report)
 	address := settings.Store.Text
@@ -112,7 +109,7 @@ func openStore(dir string, o Options, anew bool) (s *State, err error) {
 	const startAnew = "or, to go on without its ledger and tokens, delete " + seenFile
 	switch _, unused := os.Stat(file); {
 	case address != "" && (report.Err() == nil || config.PostgresURL.MatchString(address)):
-		if s.Store, err = store.OpenPostgres(address, o.Now); err != nil {
+		if s.Store, err = store.OpenPostgres(address, time.Now); err != nil {
 			return nil, fmt.Errorf("%v: %w", settings.Store.Place, err)
 		}
 	case report.Err() != nil && (unused != nil || cmp.Or(last, store.Local) != store.Local || address != ""):
@@ -123,7 +120,7 @@ func openStore(dir string, o Options, anew bool) (s *State, err error) {
 		return nil, store.Missing("this workspace was last used with PostgreSQL; put store back in " + config.SettingsFile + " " + startAnew + " and any " + workspace.DatabaseFile + " beside it")
 	default:
 		if err := exclusively(dir, func() (err error) {
-			s.Store, err = store.OpenSQLite(file, o.Now)
+			s.Store, err = store.OpenSQLite(file, time.Now)
 			return err
 		}); err != nil {
 			return nil, fmt.Errorf("open %s: %w", file, err)

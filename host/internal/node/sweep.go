@@ -18,9 +18,6 @@ const sweepEvery = 5 * time.Second
 
 // sweep starts at once, so that short-lived processes do their share.
 func (n *Node) sweep() {
-	if n.options.Role == Serving {
-		n.background.Go(n.report)
-	}
 	for {
 		if n.stands().err == nil {
 			if err := n.Store.Write(func(tx *store.Tx) error { return errors.Join(once.Sweep(tx), approval.Sweep(tx)) }); err != nil {

@@ -32,12 +32,12 @@ func (n *Node) Watch(ctx context.Context, report func(from, to string, err error
 		if !maps.Equal(now, last) {
 			last, since = now, time.Now()
 		}
-		if maps.Equal(now, handled) || time.Since(since) < quiet || now.Unfinished(n.dir) != "" {
+		if maps.Equal(now, handled) || time.Since(since) < quiet || now.Unfinished(n.dir) {
 			continue
 		}
 		from, to, err := n.reload(ctx, func(dir string) (*workspace.Workspace, error) {
 			w, err := n.loadForward(dir)
-			if !maps.Equal(now, stamp()) || err == nil && workspace.Stamp(dir, w.Named()).Unfinished(dir) != "" {
+			if !maps.Equal(now, stamp()) || err == nil && workspace.Stamp(dir, w.Named()).Unfinished(dir) {
 				return nil, errUnsettled
 			}
 			return w, err

@@ -38,7 +38,7 @@ func OwnPostgres(t testing.TB) *Postgres {
 	if os.Geteuid() == 0 {
 		Must(t, exec.CommandContext(t.Context(), "chown", "nobody", dir).Run()) //nolint:gosec // It is the test's folder.
 	}
-	p.Run("initdb", "-D", "db", "-U", "toolgate", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+	p.run("initdb", "-D", "db", "-U", "toolgate", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 	p.Start()
 	return p
 }
@@ -52,8 +52,8 @@ func (p *Postgres) command(words ...string) *exec.Cmd {
 	return command
 }
 
-// Run runs one of PostgreSQL's programs, in the server's folder.
-func (p *Postgres) Run(words ...string) {
+// run runs one of PostgreSQL's programs, in the server's folder.
+func (p *Postgres) run(words ...string) {
 	p.t.Helper()
 	if output, err := p.command(words...).CombinedOutput(); err != nil {
 		p.t.Fatalf("%v: %v\n%s", words, err, output)
@@ -62,11 +62,11 @@ func (p *Postgres) Run(words ...string) {
 
 // Start starts it with a setting that loses the latest commits in a crash, unless the client overrules it.
 func (p *Postgres) Start() {
-	p.Run("pg_ctl", "-w", "-D", "db", "-l", "log", "-o", "-k "+p.dir+" -h '' -c synchronous_commit=off -c wal_writer_delay=10s", "start")
+	p.run("pg_ctl", "-w", "-D", "db", "-l", "log", "-o", "-k "+p.dir+" -h '' -c synchronous_commit=off -c wal_writer_delay=10s", "start")
 }
 
 // Crash stops it with no checkpoint.
-func (p *Postgres) Crash() { p.Run("pg_ctl", "-w", "-D", "db", "-m", "immediate", "stop") }
+func (p *Postgres) Crash() { p.run("pg_ctl", "-w", "-D", "db", "-m", "immediate", "stop") }
 
 // A Relay is the network between a host and PostgreSQL.
 type Relay struct {

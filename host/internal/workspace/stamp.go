@@ -54,12 +54,12 @@ func stampOf(path string) (stamp string, changed time.Time) {
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), changed.UnixNano(), inode), changed
 }
 
-// Unfinished returns a file that some program has open for writing, or "".
-func (s Stamps) Unfinished(dir string) string {
+// Unfinished reports whether some program has one of the files open for writing.
+func (s Stamps) Unfinished(dir string) bool {
 	for name := range s {
 		if isBeingWritten(config.Path(dir, name)) {
-			return name
+			return true
 		}
 	}
-	return ""
+	return false
 }

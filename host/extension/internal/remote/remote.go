@@ -3,7 +3,6 @@ package remote
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -33,13 +32,9 @@ type Client struct{ client http.Client }
 func NewClient(ca string) (*Client, error) {
 	transport := &http.Transport{ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}
 	if ca != "" {
-		certificates, err := config.ReadText("", ca, 4<<20)
-		roots, systemErr := x509.SystemCertPool()
-		if err := errors.Join(err, systemErr); err != nil {
+		roots, err := config.ReadRoots("", ca)
+		if err != nil {
 			return nil, extension.Invalid(err.Error(), "ca")
-		}
-		if !roots.AppendCertsFromPEM(certificates) {
-			return nil, extension.Invalid(ca+" has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----", "ca")
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}

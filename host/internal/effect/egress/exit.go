@@ -23,7 +23,10 @@ type Exit struct {
 func NewExit(dir string, source config.Egress, report *config.Report) Exit {
 	e := Exit{password: source.ProxySecret}
 	if source.CA != "" {
-		e.roots = readRoots(dir, source, report)
+		var err error
+		if e.roots, err = config.ReadRoots(dir, source.CA); err != nil {
+			report.Errorf(source.Place.At("ca"), "%v", err)
+		}
 	}
 	if source.Proxy == "" {
 		if source.ProxySecret != "" || source.NoProxy != nil {
@@ -42,21 +45,6 @@ func NewExit(dir string, source config.Egress, report *config.Report) Exit {
 	}
 	e.choose = (&httpproxy.Config{HTTPProxy: source.Proxy, HTTPSProxy: source.Proxy, NoProxy: strings.Join(source.NoProxy, ",")}).ProxyFunc()
 	return e
-}
-
-func readRoots(dir string, source config.Egress, report *config.Report) *x509.CertPool {
-	certificates, err := config.ReadText(dir, source.CA, 4<<20)
-	if err != nil {
-		report.Errorf(source.Place.At("ca"), "%v", err)
-		return nil
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		report.Errorf(source.Place.At("ca"), "the system's certificates cannot be read: %v", err)
-	} else if !roots.AppendCertsFromPEM(certificates) {
-		report.Errorf(source.Place.At("ca"), "%s has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----", source.CA)
-	}
-	return roots
 }
 
 // proxies is false for loopback, which would be another machine's at the proxy.
