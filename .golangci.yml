@@ -73,6 +73,9 @@ linters:
             - github.com/toolgate/toolgate/host/internal/identity
             - github.com/toolgate/toolgate/host/internal/once
             - github.com/toolgate/toolgate/host/internal/approval
+            - github.com/toolgate/toolgate/host/internal/usage
+            - github.com/toolgate/toolgate/host/internal/label
+            - github.com/toolgate/toolgate/host/internal/revoke
         author:
           list-mode: lax
           files:
@@ -112,6 +115,9 @@ linters:
             - github.com/toolgate/toolgate/host/internal/identity
             - github.com/toolgate/toolgate/host/internal/once
             - github.com/toolgate/toolgate/host/internal/approval
+            - github.com/toolgate/toolgate/host/internal/usage
+            - github.com/toolgate/toolgate/host/internal/label
+            - github.com/toolgate/toolgate/host/internal/revoke
         workspace:
           list-mode: lax
           files:
@@ -139,6 +145,7 @@ linters:
             - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/effect
+            - github.com/toolgate/toolgate/host/internal/label
             - github.com/toolgate/toolgate/host/internal/keys
             - github.com/toolgate/toolgate/host/internal/store
             - github.com/toolgate/toolgate/host/internal/ledger
@@ -178,6 +185,9 @@ linters:
             - "**/host/internal/backup/*.go"
             - "**/host/internal/rollout/*.go"
             - "**/host/internal/once/*.go"
+            - "**/host/internal/usage/*.go"
+            - "**/host/internal/label/*.go"
+            - "**/host/internal/revoke/*.go"
             - "**/host/internal/identity/*.go"
             - "**/host/internal/keys/*.go"
             - "**/host/internal/ledger/*.go"
@@ -187,6 +197,8 @@ linters:
           allow:
             - github.com/toolgate/toolgate/host/internal/approval
             - github.com/toolgate/toolgate/host/internal/rollout
+            - github.com/toolgate/toolgate/host/internal/once
+            - github.com/toolgate/toolgate/host/internal/revoke
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/internal/dsn
             - github.com/toolgate/toolgate/host/api

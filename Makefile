@@ -86,8 +86,9 @@ bench: build
 	go test -p 1 ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
 	go run ./bench -postgres '$(TOOLGATE_TEST_POSTGRES)'
 
-# Runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.
+# Kills a server 100 times, runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.
 soak:
+	TOOLGATE_TEST_KILLS=100 go test -v -count 1 -timeout 30m ./host/cli -run KilledAtRandom
 	TOOLGATE_TEST_WORKERS=1 go test -timeout 30m ./host
 	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' capabilities host); do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \

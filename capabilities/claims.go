@@ -61,7 +61,12 @@ type Claims struct {
 	Reasons []Reason `json:"reasons,omitempty"`
 	// Approvals are spent together with the capability.
 	Approvals []string `json:"approvals,omitempty"`
-	Grants    Grants   `json:"grants"`
+	Grants    Grants   `json:"grants,omitzero"`
+	// Token is the id of the caller's token, and IdempotencyKey a keyed digest.
+	Token          string `json:"token_id,omitempty"`
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
+	// Request is the RequestDigest of the one request that a service's capability is for.
+	Request string `json:"request,omitempty"`
 }
 
 // A Reason is a policy rule's id and text.
@@ -74,4 +79,9 @@ type Reason struct {
 func Digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// RequestDigest covers what a proof does not: a request's query, as it was sent, and its body.
+func RequestDigest(query string, body []byte) string {
+	return Digest(append([]byte(query+"\n"), body...))
 }

@@ -19,6 +19,8 @@ type HTTPGrant struct {
 	URL     string     `json:"url"`
 	Methods []string   `json:"methods"`
 	Secret  *SecretUse `json:"secret,omitempty"`
+	// Capability sends, in place of a secret, a capability for the service and a proof.
+	Capability bool `json:"capability,omitzero"`
 	// Fields, unless nil, lists every field that the query and the body may have. A name may start with query: or body:.
 	Fields map[string]Field `json:"fields,omitzero"`
 	// Max bounds the requests under this grant, and MaxWrites those of them that write.

@@ -45,15 +45,17 @@ func NewIssuer(key ed25519.PrivateKey) (*Issuer, error) {
 func (i *Issuer) Keys() jwk.Set { return i.keys }
 
 // Issue returns the claims as a compact JWS.
-func (i *Issuer) Issue(claims *Claims) (string, error) {
+func (i *Issuer) Issue(claims *Claims) (string, error) { return sign(i.key, i.header, claims) }
+
+func sign(key ed25519.PrivateKey, header []byte, claims any) (string, error) {
 	payload, err := json.Marshal(claims)
 	if err != nil {
-		return "", fmt.Errorf("encode the capability: %w", err)
+		return "", fmt.Errorf("encode the claims: %w", err)
 	}
-	signed := jwsbb.SignBuffer(nil, i.header, payload, base64.RawURLEncoding, true)
-	signature, err := jwsbb.SignEdDSA(i.key, signed)
+	signed := jwsbb.SignBuffer(nil, header, payload, base64.RawURLEncoding, true)
+	signature, err := jwsbb.SignEdDSA(key, signed)
 	if err != nil {
-		return "", fmt.Errorf("sign the capability: %w", err)
+		return "", fmt.Errorf("sign the claims: %w", err)
 	}
 	// jwsbb.AppendSignature drops what it appends to when that lacks room.
 	return string(signed) + "." + base64.RawURLEncoding.EncodeToString(signature), nil

@@ -44,6 +44,8 @@ var (
 	ErrModule      = &Error{"capability.module", "is for another module"}
 	ErrPolicy      = &Error{"capability.policy", "was issued under other policies"}
 	ErrHolder      = &Error{"capability.holder", "is for another holder"}
+	ErrProof       = &Error{"capability.proof", "needs a valid DPoP proof"}
+	ErrRequest     = &Error{"capability.request", "is for another request"}
 )
 
 // A Verifier checks capabilities against a set of keys.

@@ -1,12 +1,15 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/toolgate/toolgate/host/internal/usage"
 
 	"github.com/cedar-policy/cedar-go"
 
@@ -34,6 +37,9 @@ func (c *call) read(ctx context.Context) error {
 		return stopf(api.InputInvalid, "%v", err)
 	}
 	c.journal.Run = c.Secrets.ScrubText(c.proposal.RunID)
+	if err := c.Revoked(callerSubjects(c.caller)...); err != nil {
+		return err
+	}
 	var known bool
 	if c.tool, known = c.Workspace.Tools[c.proposal.Tool]; !known {
 		// With no facts there is no suggestion, and the answer is the same.
@@ -49,10 +55,13 @@ func (c *call) read(ctx context.Context) error {
 		c.arguments = arguments
 		c.resources, err = c.tool.Resources(arguments)
 	}
+	if err == nil {
+		err = c.charge()
+	}
 	if err != nil {
 		return c.invalid(ctx, err)
 	}
-	c.write = c.identifyWrite()
+	c.write, c.limits = c.identifyWrite(c.keyDigest()), usage.LimitsOf(c.tool.Rates, c.caller, c.tool.Name)
 	return nil
 }
 
@@ -82,18 +91,28 @@ func (c *call) invalid(ctx context.Context, cause error) error {
 
 // decide reads the facts and evaluates policy. A repeat after approval comes this way again.
 func (c *call) decide(ctx context.Context) (err error) {
-	rules := c.Workspace.Policy
-	c.facts, err = c.Facts(ctx, func() []cedar.EntityUID { return rules.Roots(c.caller, c.tool.Name, c.resources) })
+	c.stage = ledger.Decision
+	c.facts, err = factsFor(ctx, c.Version, c.caller, func() []cedar.EntityUID { return c.Workspace.Policy.Roots(c.caller, c.tool.Name, c.resources) })
+	if err == nil {
+		c.gives, err = policy.LabelsOf(c.resources, c.facts)
+	}
 	if err != nil {
 		return c.adopt(policy.FactsUnavailable(err))
 	}
-	decision, err := rules.Decide(policy.Request{
-		Caller: c.caller, Tool: c.tool.Name, Resources: c.resources, Input: c.arguments.Values, Now: c.began, Facts: c.facts,
-	})
+	if err := c.recall(); err != nil {
+		return err
+	}
+	decision, err := c.evaluate(c.history)
 	if err != nil {
 		return c.invalid(ctx, err)
 	}
 	return c.adopt(decision)
+}
+
+func (c *call) evaluate(history policy.History) (policy.Decision, error) {
+	return c.Workspace.Policy.Decide(policy.Request{
+		Caller: c.caller, Tool: c.tool.Name, Resources: c.resources, Input: c.arguments.Values, Now: c.began, Facts: c.facts, History: history,
+	})
 }
 
 // adopt makes a decision the call's own, and stops the call if it blocks.
@@ -104,16 +123,16 @@ func (c *call) adopt(decision policy.Decision) error {
 	}
 	switch decision.Outcome {
 	case api.Deny:
-		return &stop{api.PolicyDenied, "policy does not allow this call", decision.Detail}
+		return &stop{code: api.PolicyDenied, message: "policy does not allow this call", detail: decision.Detail}
 	case api.Defer:
-		return &stop{api.PolicyDeferred, "policy cannot allow this call yet; it may be tried later", decision.Detail}
+		return &stop{code: api.PolicyDeferred, message: "policy cannot allow this call yet; it may be tried later", detail: decision.Detail}
 	}
 	return nil
 }
 
 // narrow settles which module will run, and fills in the grants' templates.
 func (c *call) narrow(context.Context) (err error) {
-	if err := c.findModule(); err != nil {
+	if err := cmp.Or(c.Revoked(toolSubjects(c.tool)...), c.findModule()); err != nil {
 		return err
 	}
 	c.grants, err = c.tool.Grants(c.arguments, c.caller.User, c.resources, c.facts)
@@ -145,7 +164,7 @@ func (c *call) binding() capabilities.Binding {
 		Module:    c.plugin.Digest,
 		Policy:    c.Workspace.Policy.Digest,
 		Version:   c.Workspace.Version,
-		Holder:    c.Holder,
+		Holder:    capabilities.Holder{Thumbprint: cmp.Or(c.caller.Key, c.Prover.Holder.Thumbprint)},
 	}
 	if slices.Contains(c.caller.Scopes, c.tool.Scope) {
 		b.Scope = c.tool.Scope
@@ -164,13 +183,15 @@ func (c *call) resourceNames() (names []string) {
 func (c *call) issue() (string, error) {
 	now := c.Store.Now()
 	claims := &capabilities.Claims{
-		Binding:     c.binding(),
-		ID:          ledger.NewID(),
-		NotBefore:   now.Unix(),
-		Expires:     now.Add(capabilities.Lifetime).Unix(),
-		Correlation: c.journal.Correlation,
-		Outcome:     string(c.result.Outcome),
-		Grants:      c.grants,
+		Binding:        c.binding(),
+		ID:             ledger.NewID(),
+		NotBefore:      now.Unix(),
+		Expires:        now.Add(capabilities.Lifetime).Unix(),
+		Correlation:    c.journal.Correlation,
+		Outcome:        string(c.result.Outcome),
+		Grants:         c.grants,
+		Token:          c.caller.Token,
+		IdempotencyKey: c.keyDigest(),
 	}
 	for _, reason := range c.result.Reasons {
 		claims.Reasons = append(claims.Reasons, capabilities.Reason(reason))
@@ -178,7 +199,7 @@ func (c *call) issue() (string, error) {
 	if c.approval != "" {
 		claims.Approvals = []string{c.approval}
 	}
-	capability, err := c.Issuer.Issue(claims)
+	capability, err := c.ring.Issuer(now).Issue(claims)
 	if err != nil {
 		return "", err
 	}

@@ -5,6 +5,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/toolgate/toolgate/host/internal/keys"
+	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/usage"
+
 	"github.com/cedar-policy/cedar-go/types"
 
 	"github.com/toolgate/toolgate/capabilities"
@@ -28,12 +32,12 @@ func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposa
 		if err != nil || proposal.DryRun {
 			return err
 		}
-		return c.execute(ctx, capability)
+		return take(ctx, step{"verify", c.verify(capability)}, step{"redeem", c.redeem}, step{"run", c.run})
 	})
 }
 
-// Authorize decides a proposal. A capability lets this Host execute it once,
-// within two minutes. Only a success has one, and not a dry run or a replayed write.
+// Authorize decides a proposal. A capability lets its holder execute it once, within two minutes: this
+// Host, or whoever has the caller's Key. Only a success has one, and not a dry run or a replayed write.
 func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Proposal) (capability string, result api.Result) {
 	result = h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) (err error) {
 		capability, err = c.authorize(ctx)
@@ -45,39 +49,36 @@ func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Pr
 	return capability, result
 }
 
-// Execute runs the proposal that a capability was issued for, and spends it.
+// Execute runs the proposal that a capability was issued for, if policy still allows it, and spends the capability.
 func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Proposal, capability string) api.Result {
 	return h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) error {
-		c.presented = true
-		if proposal.DryRun {
+		if c.presented = true; proposal.DryRun {
 			return stopf(api.InputInvalid, "a dry run has nothing to execute")
 		}
-		if err := take(ctx, step{"read", c.read}); err != nil {
-			return err
-		}
-		return c.execute(ctx, capability)
+		return take(ctx,
+			step{"verify", c.verify(capability)},
+			step{"decide", c.decide},
+			step{"narrow", c.narrow},
+			step{"confirm", c.confirm}, // that the capability covers this decision too
+			step{"redeem", c.redeem},
+			step{"run", c.run},
+		)
 	})
 }
 
 func (c *call) authorize(ctx context.Context) (capability string, err error) {
 	if err := take(ctx,
-		step{"read", c.read},       // the registry, the arguments, the resources
-		step{"decide", c.decide},   // the host's facts, and policy
+		step{"decide", c.decide},   // the host's facts, the agent's labels and usage, and policy
 		step{"narrow", c.narrow},   // the grants, for this call alone
 		step{"consult", c.consult}, // people, if policy asks for them
-	); err != nil || c.proposal.DryRun {
+	); err != nil {
 		return "", err
+	} else if c.proposal.DryRun {
+		return "", c.limits.Check(c.Store)
 	}
 	_, span := tracing.Step(ctx, "issue")
 	defer span.End()
 	return c.issue()
-}
-
-func (c *call) execute(ctx context.Context, capability string) error {
-	return take(ctx,
-		step{"redeem", func(context.Context) error { return c.redeem(capability) }},
-		step{"run", c.run},
-	)
 }
 
 // govern is the one door: it takes a call along a path, under one version of the workspace, and records how it ended.
@@ -93,13 +94,22 @@ func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Propo
 	var err error
 	c.Version, err = h.node.Enter()
 	defer c.Leave()
-	c.journal, c.began = ledger.NewJournal(c.Store), c.Store.Now().UTC()
+	c.journal, c.began = ledger.NewJournal(c.Ledger), c.Store.Now().UTC()
 	if _, behind := errors.AsType[*node.BehindError](err); behind {
 		return c.finish(ctx, c.adopt(policy.OutOfDate(err)))
 	} else if err != nil {
 		return c.giveUp(err)
 	}
-	return c.finish(ctx, path(ctx, c))
+	if c.ring, err = c.Ring(); keys.Unavailable(err) {
+		return c.finish(ctx, &stop{code: api.HostUnavailable, message: KeyUnavailable, detail: err.Error()})
+	} else if err != nil {
+		return c.giveUp(err)
+	}
+	// The registry, the arguments, the resources.
+	if err = take(ctx, step{"read", c.read}); err == nil {
+		err = c.untilSettled(func() error { return path(ctx, c) })
+	}
+	return c.finish(ctx, err)
 }
 
 // A call is one proposal on its way. Each step fills in the fields that the next ones need.
@@ -116,21 +126,38 @@ type call struct {
 	// presented marks a capability that has been outside the host.
 	presented bool
 
+	ring      *keys.Ring
 	tool      *workspace.Tool
 	arguments *registry.Arguments
 	resources []types.EntityUID
-	facts     types.EntityGetter
-	decision  policy.Decision
-	plugin    sandbox.Plugin
-	grants    capabilities.Grants
-	approval  string
-
+	limits    usage.Limits
+	charges   []usage.Charge
 	// write is nil for a call that may be repeated.
 	write *once.Write
 	// replayed is the earlier write that answers this one.
 	replayed *once.Earlier
 	// undelivered is the write whose stored result this call is about to return.
 	undelivered *once.Write
+
+	attempt
+}
+
+// An attempt is what a call finds from its decision on. It starts anew if other calls overtake that decision.
+type attempt struct {
+	facts    types.EntityGetter
+	history  policy.History
+	decision policy.Decision
+	plugin   sandbox.Plugin
+	grants   capabilities.Grants
+	approval string
+	claims   *capabilities.Claims
+	// gives are the labels of its result, and carries those of all that its guest may know.
+	gives, carries []string
+
+	// id is set once its spending is queued, and spent once that is committed.
+	id     string
+	spent  bool
+	refund func(*store.Tx) error
 
 	effects *effect.Call
 	started time.Time

@@ -262,9 +262,9 @@ func TestNotesGoToTheLedger(t *testing.T) {
 	if notes := r.records(result.CorrelationID)[0].Notes; notes != (api.Notes{RunID: "run-1", Rationale: "They asked."}) {
 		t.Errorf("got %+v", notes)
 	}
-	for filter, want := range map[ledger.Filter]int{{Run: "run-1"}: 5, {Run: "run-2"}: 0, {Limit: 2}: 2, {Correlation: result.CorrelationID, Limit: 9}: 5, {}: 8} {
+	for filter, want := range map[*ledger.Filter]int{{Run: "run-1"}: 5, {Run: "run-2"}: 0, {Limit: 2}: 2, {Correlation: result.CorrelationID, Limit: 9}: 5, {}: 8} {
 		count := 0
-		testkit.Must(t, ledger.List(r.node.Store, filter, func([]byte) error { count++; return nil }))
+		testkit.Must(t, ledger.List(r.node.Store, *filter, func([]byte) error { count++; return nil }))
 		if count != want {
 			t.Errorf("%+v gives %d records, want %d", filter, count, want)
 		}

@@ -5,73 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/internal/effect/state"
+	"github.com/toolgate/toolgate/host/internal/revoke"
+
 	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/ledger"
-	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
-	"github.com/toolgate/toolgate/host/internal/store"
 )
-
-// redeem verifies a capability against the call, and queues its spending. The
-// journal is committed before anything leaves the sandbox, so a call with no
-// effect, under a capability that nobody else has seen, needs only one commit.
-func (c *call) redeem(capability string) error {
-	c.stage = ledger.Capability
-	if err := c.findModule(); err != nil {
-		return err
-	}
-	claims, err := c.Verifier.Verify(capability, c.binding(), c.Store.Now())
-	if err != nil {
-		return err
-	}
-	c.journal.Correlation, c.introduced = claims.Correlation, true
-	c.result.Outcome, c.result.Reasons = api.Outcome(claims.Outcome), nil
-	for _, reason := range claims.Reasons {
-		c.result.Reasons = append(c.result.Reasons, api.Reason(reason))
-	}
-	c.effects = &effect.Call{
-		Services: &c.Services, Claims: claims, Journal: c.journal,
-		Source: c.tool.From.Module, Databases: c.tool.From.Databases, Limits: c.tool.From.Limits,
-		Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
-	}
-	if c.write != nil {
-		c.write.Attempt = ledger.NewID()
-	}
-	c.journal.With(func(tx *store.Tx) error { return c.spend(tx, claims) })
-
-	// Another call could hold the same authority, or it could expire before the commit.
-	if c.presented || len(claims.Approvals) > 0 || c.plugin.Limits.Timeout > capabilities.Lifetime/4 {
-		return c.journal.Commit()
-	}
-	return nil
-}
-
-// spend uses up the capability, its approvals and the write's key, all or none.
-func (c *call) spend(tx *store.Tx, claims *capabilities.Claims) error {
-	spend := once.SpendUnseen
-	if c.presented {
-		spend = once.Spend
-	}
-	if err := spend(tx, claims); err != nil {
-		return err
-	}
-	for _, id := range claims.Approvals {
-		if err := approval.Spend(tx, id); err != nil {
-			return err
-		}
-	}
-	if c.write == nil {
-		return nil
-	}
-	return c.write.Begin(tx, claims.Correlation, c.plugin.Limits.Timeout+capabilities.Lifetime)
-}
 
 // run runs the guest. The caller can cancel it until a write is about to leave.
 func (c *call) run(ctx context.Context) error {
@@ -83,10 +27,26 @@ func (c *call) run(ctx context.Context) error {
 	if ctx.Err() != nil {
 		cancel()
 	}
-	c.effects.Detach = func() { detach() }
+	c.effects = &effect.Call{
+		Services: &c.Services, Claims: c.claims, Journal: c.journal, Plugin: c.tool.Plugin,
+		Source: c.tool.From.Module, Databases: c.tool.From.Databases, Limits: c.tool.From.Limits,
+		Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
+		Detach: func() { detach() }, Standing: c.standing, Delegate: c.delegate,
+		Seed:   func() string { return c.write.Seed },
+		Labels: state.Labels{Carried: func() []string { return c.carries }, Learn: c.learn},
+	}
 
 	output, err := c.Sandbox.Run(detached, sandbox.Job{Plugin: c.plugin, Export: c.tool.Export, Input: c.arguments.Canonical}, c.effects)
 	c.effects.Close()
+	// A guest that had no effect has spent nothing yet.
+	if !c.spent && c.dependsOnOthers() && c.journal.Changing() {
+		if err := c.journal.Commit(); err != nil {
+			return err
+		}
+	}
+	if revoked := c.standing(); errors.As(revoked, new(*revoke.Revocation)) && !c.wrote() {
+		err = revoked
+	}
 	if err == nil {
 		if c.result.Output, err = c.tool.Result(c.Secrets.Scrub(output)); err != nil {
 			err = &sandbox.Error{Kind: sandbox.Trapped, Message: err.Error()}
@@ -121,18 +81,27 @@ func (c *call) account(err error) error {
 	case !orderly:
 		return outcomeUnknown(fmt.Sprintf("%v was %s, and then %s", wrote.Deed, wrote.Outcome, ending.message))
 	}
+	// It has written, so a retry is not the same call once more.
+	if ending.retryAfter = 0; ending.code == api.UpstreamUnavailable {
+		ending.code = api.ToolFailed
+	}
 	ending.message += fmt.Sprintf(" (%v was %s)", wrote.Deed, wrote.Outcome)
 	return ending
 }
 
-// classify gives a failed run its code, or nil if the store ended it. A run is
+// classify gives a failed run its code, or nil if a commit ended it. A run is
 // orderly if the tool itself finished, and so has said what became of its work.
 func (c *call) classify(err error) (ending *stop, orderly bool) {
 	if unavailable, ok := errors.AsType[*secret.UnavailableError](err); ok {
-		return &stop{api.SecretUnavailable, "the secret " + unavailable.Name + " is unavailable, so the request was not sent", err.Error()}, false
+		return &stop{code: api.SecretUnavailable, message: "the secret " + unavailable.Name + " is unavailable, so the request was not sent", detail: err.Error()}, false
+	}
+	if _, revoked := errors.AsType[*revoke.Revocation](err); revoked && !c.effects.Left() {
+		return stopf(api.Revoked, "%v", err), false
+	} else if revoked || errors.Is(err, errRelabelled) {
+		return stopf(api.EgressDenied, "the tool was stopped: %v", err), false
 	}
 	if refusal, ok := errors.AsType[*grant.Refusal](err); ok {
-		return stopf(refusal.Code(), "the tool was stopped after many refusals: %v", err), false
+		return &stop{code: refusal.Code(), message: "the tool was stopped after many refusals: " + err.Error(), retryAfter: refusal.RetryAfter}, false
 	}
 	failure, ok := errors.AsType[*sandbox.Error](err)
 	if !ok {
@@ -140,7 +109,7 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 	}
 	ending = &stop{code: failureCodes[failure.Kind], message: failure.Message}
 	if refused := c.effects.Refused; refused != nil && ending.code == api.ToolFailed {
-		if ending.code = refused.Code(); !strings.Contains(ending.message, refused.Error()) {
+		if ending.code, ending.retryAfter = refused.Code(), refused.RetryAfter; !strings.Contains(ending.message, refused.Error()) {
 			ending.message += " (before that, " + refused.Error() + ")"
 		}
 	}
@@ -148,6 +117,5 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 }
 
 func outcomeUnknown(what string) *stop {
-	return stopf(api.ToolOutcomeUnknown, "the write may or may not have happened: %s. It will not be sent again for %d hours; check with the service",
-		what, once.Retention/time.Hour)
+	return stopf(api.ToolOutcomeUnknown, `the write may or may not have happened: %s. It will not be sent again until an operator has checked with the service, and run "toolgate writes settle"`, what)
 }

@@ -21,6 +21,12 @@ func (r *rig) authorize(p api.Proposal) string {
 	return capability
 }
 
+func (r *rig) issuer() *capabilities.Issuer {
+	ring, err := r.node.Ring()
+	testkit.Must(r.t, err)
+	return ring.Issuer(r.clock.Now())
+}
+
 func payloadOf(t *testing.T, capability string) []byte {
 	payload, err := base64.RawURLEncoding.DecodeString(strings.Split(capability, ".")[1])
 	testkit.Must(t, err)
@@ -56,7 +62,7 @@ func TestExecuteChecksEveryBindingAndAFailedCheckSpendsNothing(t *testing.T) {
 		var claims capabilities.Claims
 		testkit.Must(t, json.Unmarshal(payloadOf(t, capability), &claims))
 		change(&claims)
-		changed, err := r.node.Issuer.Issue(&claims)
+		changed, err := r.issuer().Issue(&claims)
 		testkit.Must(t, err)
 		refused(staff, p, changed, want)
 	}
@@ -65,7 +71,7 @@ func TestExecuteChecksEveryBindingAndAFailedCheckSpendsNothing(t *testing.T) {
 	r.want(other.Execute(t.Context(), staff, p, capability), api.Code(capabilities.ErrHolder.Code))
 	r.wantRequests(0)
 
-	r.wantStages(r.want(r.Execute(t.Context(), staff, p, capability), ""), "proposal decision capability effect execution")
+	r.wantStages(r.want(r.Execute(t.Context(), staff, p, capability), ""), "proposal decision capability decision effect execution")
 	for _, spelling := range []string{capability, capability + "==", capability + "\n"} {
 		if result := r.Execute(t.Context(), staff, p, spelling); !strings.HasPrefix(string(result.Code), "capability.") {
 			t.Errorf("a replay gave %+v", result)

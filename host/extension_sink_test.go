@@ -104,7 +104,7 @@ func TestASinkCatchesUpAfterAnOutageAndARestart(t *testing.T) {
 	r.awaitLog("is taking records again")
 
 	c.status.Store(http.StatusServiceUnavailable)
-	journal := ledger.NewJournal(r.node.Store)
+	journal := ledger.NewJournal(r.node.Ledger)
 	for range 1500 {
 		journal.Add(ledger.Record{Stage: ledger.Admin, Detail: strings.Repeat("long ", 1000)})
 	}

@@ -6,6 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/revoke"
+	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/usage"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
@@ -19,6 +25,7 @@ import (
 type stop struct {
 	code            api.Code
 	message, detail string
+	retryAfter      time.Duration
 }
 
 func (s *stop) Error() string { return s.message }
@@ -62,7 +69,26 @@ func (c *call) commit(err error) error {
 		return c.journal.Commit()
 	}
 	c.settle()
+	// Unlike the rest, a refund must not be made twice, so it gets one try.
+	if c.spent && c.refund != nil && c.result.Status != api.Success && (c.effects == nil || !c.effects.Left()) {
+		c.journal.With(c.refund)
+		c.refund = nil
+	}
 	return c.journal.Commit(record)
+}
+
+// settle queues what later calls must know of this one, for its last commit.
+func (c *call) settle() {
+	c.settleWrite()
+	// They were given as it began, and may have been cleared since.
+	if given := c.spent || c.replayed != nil && !c.proposal.DryRun; given || c.id != "" && c.limits != nil {
+		c.journal.With(func(tx *store.Tx) error {
+			if c.limits.Leave(tx, c.id); given {
+				c.giveLabels(tx)
+			}
+			return nil
+		})
+	}
 }
 
 // conclude sets the result of a call that ended with err, and returns its record.
@@ -70,8 +96,12 @@ func (c *call) conclude(err error) ledger.Record {
 	ending, _ := c.explain(err)
 	r := &c.result
 	r.Status, r.Code, r.Message = ending.code.Status(), ending.code, c.Secrets.ScrubText(ending.message)
+	r.RetryAfter, r.Labels = int(math.Ceil(ending.retryAfter.Seconds())), nil
 	if r.Status != api.Success {
 		r.Output = nil
+	}
+	if r.Status != api.Blocked && (c.effects != nil || c.replayed != nil) {
+		r.Labels = c.gives
 	}
 	if r.Status != api.Pending {
 		r.Approval = nil
@@ -97,7 +127,12 @@ func (c *call) explain(err error) (ending *stop, expected bool) {
 	if earlier, ok := errors.AsType[*once.Earlier](err); ok {
 		return c.repeat(earlier), true
 	}
+	if limited, ok := errors.AsType[*usage.Limited](err); ok {
+		return &stop{code: api.RateLimited, message: limited.Error(), retryAfter: limited.RetryAfter}, true
+	}
 	switch {
+	case errors.As(err, new(*revoke.Revocation)):
+		return stopf(api.Revoked, "%v", err), true
 	case err == nil:
 		return &stop{}, true
 	case errors.Is(err, approval.ErrSpent):

@@ -10,7 +10,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/toolgate/toolgate/host/internal/revoke"
+
 	"github.com/cedar-policy/cedar-go"
+	"github.com/cedar-policy/cedar-go/types"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/extension"
@@ -80,6 +83,9 @@ func Open(ctx context.Context, dir string, options ...Option) (*Host, error) {
 // On is Open for this module's own commands, which also need the parts inside.
 func On(n *node.Node) *Host { return &Host{node: n} }
 
+// KeyUnavailable is the message of a call that is refused for want of the signing key.
+const KeyUnavailable = "the host's signing key is unavailable, so nothing was done; try again later"
+
 // ErrClosed is the error for a Host that has been closed.
 var ErrClosed = errors.New("the host is closed")
 
@@ -145,7 +151,7 @@ func (h *Host) Tools(ctx context.Context, caller api.Caller) ([]api.Tool, error)
 // visible keeps the names of the tools that the caller may know of.
 func visible(ctx context.Context, v *node.Version, caller api.Caller, names []string) ([]string, error) {
 	rules := v.Workspace.Policy
-	facts, err := v.Facts(ctx, func() (roots []cedar.EntityUID) {
+	facts, err := factsFor(ctx, v, caller, func() (roots []cedar.EntityUID) {
 		for _, name := range names {
 			roots = append(roots, rules.Roots(caller, name, nil)...)
 		}
@@ -154,7 +160,19 @@ func visible(ctx context.Context, v *node.Version, caller api.Caller, names []st
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !rules.Could(caller, name, facts) }), nil
+	if err := v.Revoked(callerSubjects(caller)...); errors.As(err, new(*revoke.Revocation)) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !rules.Could(caller, name, facts) || v.Revoked(toolSubjects(v.Workspace.Tools[name])...) != nil
+	}), nil
+}
+
+func factsFor(ctx context.Context, v *node.Version, caller api.Caller, roots func() []cedar.EntityUID) (types.EntityGetter, error) {
+	facts, err := v.Facts(ctx, roots)
+	return v.Workspace.Policy.WithClaims(facts, caller), err
 }
 
 func withAgent(caller api.Caller) api.Caller {

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"path"
 
+	"github.com/toolgate/toolgate/host/internal/revoke"
+
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/approval"
-	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/store"
@@ -99,6 +100,8 @@ func (c *call) open(binding string, needed []approval.Slot, stale *approval.Requ
 		Policy:        c.Workspace.Policy.Digest,
 		Slots:         needed,
 		Destinations:  destinations(c.grants),
+		Labels:        c.history.Labels,
+		Usage:         c.history.Usage,
 	}
 	c.introduce()
 	var pending error
@@ -165,7 +168,7 @@ func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, err
 	if err != nil {
 		return api.Standing{}, err
 	}
-	person, err := identity.Authenticate(h.node.Store, answer.Token)
+	person, err := h.node.Person(answer.Token)
 	if err != nil {
 		return api.Standing{}, err
 	}
@@ -177,7 +180,7 @@ func (h *Host) Answer(ctx context.Context, answer api.Answer) (api.Standing, err
 	if err != nil {
 		return api.Standing{}, fmt.Errorf("read the facts: %w", err)
 	}
-	if request, err = approval.Answer(h.node.Store, request.ID, person, answer.Accept, member); err != nil {
+	if request, err = approval.Answer(h.node.Ledger, request.ID, person, answer.Accept, member); err != nil {
 		return api.Standing{}, err
 	}
 	standing := api.Standing{State: string(request.State)}
@@ -194,5 +197,7 @@ func membership(ctx context.Context, v *node.Version, users []string) (approval.
 		}
 		return roots
 	})
-	return func(user, group string) bool { return policy.InGroup(facts, user, group) }, err
+	return func(user, group string) bool {
+		return policy.InGroup(facts, user, group) && v.Revoked(revoke.Subject{Kind: revoke.User, Name: user}) == nil
+	}, err
 }

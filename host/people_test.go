@@ -83,7 +83,7 @@ func TestOnlyTheRightPersonCanAnswer(t *testing.T) {
 	r.wantRefused(r.Answer(t.Context(), api.Answer{Approval: pending.Approval.ID, Token: r.token(staff), Accept: true}))
 	r.wantRefused(r.Answer(t.Context(), api.Answer{Approval: "apr-none", Token: r.token(api.Caller{User: staff.User}), Accept: true}))
 	revoked := r.token(api.Caller{User: staff.User})
-	_, err := identity.Revoke(r.node.Store, revoked)
+	_, err := identity.Revoke(r.node.Ledger, revoked, "")
 	testkit.Must(t, err)
 	for _, token := range []string{"", "tg_invented", revoked} {
 		if _, err := r.Answer(t.Context(), api.Answer{Approval: pending.Approval.ID, Token: token, Accept: true}); !errors.Is(err, identity.ErrInvalid) {

@@ -44,7 +44,7 @@ func (c *call) introduce() {
 	}
 	c.introduced = true
 	r, notes := c.record(ledger.Proposal), c.proposal.Notes
-	r.Time, r.DryRun = c.began, c.proposal.DryRun
+	r.Time, r.DryRun, r.Token = c.began, c.proposal.DryRun, c.safe(c.caller.Token, maxLabel)
 	if notes != (api.Notes{}) {
 		r.Notes = api.Notes{
 			ID: c.safe(notes.ID, maxLabel), RunID: c.safe(notes.RunID, maxLabel),
@@ -54,7 +54,7 @@ func (c *call) introduce() {
 	if c.arguments == nil {
 		r.InputDigest = c.Digest(c.proposal.Input)
 	} else {
-		r.Scopes, r.InputDigest = c.caller.Scopes, c.Digest([]byte(c.arguments.Digest))
+		r.Scopes, r.Groups, r.Tenant, r.InputDigest = c.caller.Scopes, c.caller.Groups, c.caller.Tenant, c.Digest([]byte(c.arguments.Digest))
 		if input := c.arguments.Redacted(maxRecordedValue, c.Digest); len(input) <= maxRecordedInput {
 			r.Input = input
 		}
@@ -65,7 +65,7 @@ func (c *call) introduce() {
 func (c *call) decisionRecord() ledger.Record {
 	r := c.record(ledger.Decision)
 	r.Outcome, r.Reasons, r.Permits = c.result.Outcome, c.result.Reasons, c.decision.Permits
-	r.Version = c.Workspace.Version
+	r.Version, r.Labels, r.Usage = c.Workspace.Version, c.history.Labels, c.history.Usage
 	r.Resources, r.Policy, r.Approval, r.DryRun = c.recordedResources(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
 	return r
 }
@@ -82,7 +82,8 @@ func (c *call) recordedResources() []string {
 }
 
 func (c *call) capabilityRecord(claims *capabilities.Claims) ledger.Record {
-	r := ledger.Record{Stage: ledger.Capability, Capability: claims.ID, Module: claims.Module, Expires: time.Unix(claims.Expires, 0).UTC()}
+	r := c.record(ledger.Capability)
+	r.Capability, r.Module, r.Expires = claims.ID, claims.Module, time.Unix(claims.Expires, 0).UTC()
 	if !claims.Grants.Empty() {
 		if grants, err := json.Marshal(claims.Grants); err == nil && len(grants) <= maxRecordedInput {
 			r.Grants = grants
@@ -100,13 +101,13 @@ func (c *call) closingRecord(ending *stop) ledger.Record {
 		r = c.record(c.stage)
 	}
 	r.Status, r.Code, r.Message, r.Detail = c.result.Status, c.result.Code, clip(c.result.Message, maxRecordedInput), c.safe(ending.detail, maxRecordedInput)
-	if c.effects != nil {
-		r.Capability = c.effects.Claims.ID
+	if c.claims != nil {
+		r.Capability = c.claims.ID
 	}
 	if c.stage != ledger.Execution {
 		return r
 	}
-	r.Start, r.End = c.started, c.Store.Now().UTC()
+	r.Start, r.End, r.Labels = c.started, c.Store.Now().UTC(), c.result.Labels
 	for i, act := range c.effects.Acts {
 		if act.HTTP {
 			r.Answers = append(r.Answers, act.Status)

@@ -209,7 +209,7 @@ func TestLookingAtChangedFilesDoesNotMakeThemActive(t *testing.T) {
 	r.another(r.dir)
 	time.Sleep(rollout.Lease)
 	r.want(r.notify("a@corp.example"), api.PolicyDenied)
-	if err := rollout.Activate(r.node.Store, "an earlier one", "a slow process's", nil); !errors.Is(err, rollout.ErrOvertaken) {
+	if err := rollout.Activate(r.node.Ledger, "an earlier one", "a slow process's", rollout.Contents{}); !errors.Is(err, rollout.ErrOvertaken) {
 		t.Errorf("got %v", err)
 	}
 }

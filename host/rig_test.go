@@ -189,7 +189,7 @@ func (r *rig) handOver() string {
 }
 
 func (r *rig) token(caller api.Caller) string {
-	text, _, err := identity.Create(r.node.Store, caller, caller.Agent == "", 1000*time.Hour)
+	text, _, err := identity.Create(r.node.Ledger, caller, caller.Agent == "", 1000*time.Hour)
 	testkit.Must(r.t, err)
 	return text
 }

@@ -5,30 +5,42 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/toolgate/toolgate/host/internal/label"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 
+// keyDigest stands for the caller's idempotency key, if there is one.
+func (c *call) keyDigest() string {
+	if c.proposal.IdempotencyKey == "" {
+		return ""
+	}
+	return c.Digest(fmt.Appendf(nil, "key %q %q", c.caller.User, c.proposal.IdempotencyKey))
+}
+
 // identifyWrite returns the keys by which a repeat of this call is known, or
-// nil if repeating it can do no harm.
-func (c *call) identifyWrite() *once.Write {
-	key := c.proposal.IdempotencyKey
-	if c.tool.Effect == api.Read || c.tool.Reach == grant.Reads && key == "" {
+// nil if it has none and repeating it can do no harm.
+func (c *call) identifyWrite(key string) *once.Write {
+	harmless := c.tool.Effect == api.Read || c.tool.Reach == grant.Reads
+	if harmless && key == "" {
 		return nil
 	}
-	w := &once.Write{Call: c.Digest(fmt.Appendf(nil, "write %q %q %q %s", c.caller.User, c.caller.Agent, c.tool.Name, c.arguments.Digest))}
-	if w.Key = w.Call; key != "" {
-		w.Key = c.Digest(fmt.Appendf(nil, "key %q %q", c.caller.User, key))
+	call := c.Digest(fmt.Appendf(nil, "write %q %q %q %s", c.caller.User, c.caller.Agent, c.tool.Name, c.arguments.Digest))
+	if key == "" {
+		// The same call, made again on purpose, is another write to its service too.
+		return &once.Write{Call: call, Key: call, Seed: ledger.NewID()}
 	}
-	return w
+	return &once.Write{Call: call, Key: key, Seed: key + call, Harmless: harmless}
 }
 
 func (c *call) wrote() bool { return c.effects != nil && c.effects.Wrote() != nil }
 
-// settle queues what a repeat of this write must know, for the call's last commit.
-func (c *call) settle() {
+// settleWrite queues what a repeat of this write must know.
+func (c *call) settleWrite() {
 	w, earlier := c.write, c.replayed
 	switch c.undelivered = nil; {
 	case w == nil || c.proposal.DryRun:
@@ -39,7 +51,7 @@ func (c *call) settle() {
 		if !w.Keyless() {
 			c.journal.With(func(tx *store.Tx) error { return w.Inherit(tx, earlier) })
 		}
-	case w.Attempt == "":
+	case c.id == "":
 	case !c.wrote() && (w.Keyless() || c.result.Status != api.Success):
 		c.journal.With(w.Release)
 	default:
@@ -68,16 +80,15 @@ func (c *call) repeat(earlier *once.Earlier) *stop {
 	case earlier.Call != c.write.Call:
 		return stopf(api.IdempotencyConflict, "this idempotency key was used for another call; use a new key")
 	case earlier.State == once.Running:
-		return stopf(api.IdempotencyConflict, "the same write is running now, as %s; wait for its result", earlier.Correlation)
+		return stopf(api.IdempotencyConflict, "the same call is running now, as %s; wait for its result", earlier.Correlation)
 	case earlier.State == once.Unknown:
 		return outcomeUnknown("it was tried as " + earlier.Correlation + ", and nothing was sent now")
 	}
 	var stored api.Result
-	encoded, err := c.Keys.Unseal(earlier.Result, earlier.Call)
-	if err != nil || json.Unmarshal(encoded, &stored) != nil {
-		return outcomeUnknown("it ran as " + earlier.Correlation + ", whose result cannot be read")
+	if encoded, err := c.Keys.Unseal(earlier.Result, earlier.Call); err != nil || json.Unmarshal(encoded, &stored) != nil {
+		stored = api.Result{Code: api.ToolResultLost, Message: "the write happened as " + earlier.Correlation + ", and its result is lost; nothing was sent now"}
 	}
-	c.replayed, c.result.Output = earlier, nil
+	c.replayed, c.result.Output, c.gives = earlier, nil, label.Union(c.gives, stored.Labels)
 	if !c.proposal.DryRun {
 		c.result.Output = stored.Output
 	}

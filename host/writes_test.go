@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/host/internal/node"
+
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host/api"
@@ -34,8 +36,9 @@ func TestAWriteThatTimesOutIsNeverSentAgain(t *testing.T) {
 	r.wantRequests(1)
 
 	r.want(r.notify("b@corp.example"), "")
-	r.clock.Advance(once.Retention + time.Second)
-	r.want(r.notify(colleague), "")
+	r.clock.Advance(10 * once.Retention)
+	testkit.Must(t, r.node.Store.Write(node.Sweep))
+	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
 }
 
 func TestAKeyedOrApprovedWriteWithNoAnswerIsNeverSentAgain(t *testing.T) {

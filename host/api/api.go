@@ -14,6 +14,14 @@ type Caller struct {
 	// Agent is DefaultAgent unless set.
 	Agent  string   `json:"agent,omitempty"`
 	Scopes []string `json:"scopes,omitempty"`
+	// Groups and Tenant are an identity provider's claims. They count only for a user who is not in the facts.
+	Groups []string `json:"groups,omitempty"`
+	Tenant string   `json:"tenant,omitempty"`
+	// Token is the id of the caller's token, by which it can be revoked. It is never the token itself.
+	Token string `json:"-"`
+	// Key is the RFC 7638 thumbprint of a key that the caller has proved to hold.
+	// With one, a capability is bound to that key, and not to the Host.
+	Key string `json:"-"`
 }
 
 // DefaultAgent stands in when a Caller names no agent.
@@ -23,7 +31,7 @@ const DefaultAgent = "cli"
 type Proposal struct {
 	Tool  string          `json:"tool"`
 	Input json.RawMessage `json:"input"`
-	// IdempotencyKey makes a repeat of a write return the first result.
+	// IdempotencyKey makes a repeat of the call return the first result.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	// DryRun stops after the decision. It spends nothing and asks nobody.
 	DryRun bool `json:"dry_run,omitzero"`
@@ -70,8 +78,12 @@ type Result struct {
 	Output   json.RawMessage `json:"output,omitzero"`
 	Reasons  []Reason        `json:"reasons,omitempty"`
 	Approval *Approval       `json:"approval,omitempty"`
-	// Replayed marks the stored result of an earlier run of the same write.
+	// Replayed marks the stored result of an earlier run of the same call.
 	Replayed bool `json:"replayed,omitzero"`
+	// RetryAfter is the seconds until a limit would let the call through.
+	RetryAfter int `json:"retry_after,omitzero"`
+	// Labels are those that the result has.
+	Labels []string `json:"labels,omitempty"`
 
 	// WouldExecute, Asks and Bindings are set only by a dry run.
 	WouldExecute *bool     `json:"would_execute,omitzero"`

@@ -34,12 +34,14 @@ type Code string
 
 // The codes of status Error.
 const (
-	ToolFailed         Code = "tool.failed"
-	ToolTimeout        Code = "tool.timeout"
-	ToolLimit          Code = "tool.limit"
-	ToolOutcomeUnknown Code = "tool.outcome_unknown"
-	EgressDenied       Code = "egress.denied"
-	SecretUnavailable  Code = "secret.unavailable"
+	ToolFailed          Code = "tool.failed"
+	ToolTimeout         Code = "tool.timeout"
+	ToolLimit           Code = "tool.limit"
+	ToolOutcomeUnknown  Code = "tool.outcome_unknown"
+	ToolResultLost      Code = "tool.result_lost"
+	EgressDenied        Code = "egress.denied"
+	UpstreamUnavailable Code = "upstream.unavailable"
+	SecretUnavailable   Code = "secret.unavailable"
 )
 
 // The codes of status Blocked.
@@ -50,6 +52,8 @@ const (
 	PolicyDeferred      Code = "policy.deferred"
 	ApprovalRejected    Code = "approval.rejected"
 	ApprovalSpent       Code = "capability.approval_spent"
+	Revoked             Code = "capability.revoked"
+	Outdated            Code = "capability.outdated"
 	RateLimited         Code = "rate.limited"
 	IdempotencyConflict Code = "idempotency.conflict"
 	HostUnavailable     Code = "host.unavailable"
@@ -65,7 +69,7 @@ func (c Code) Status() Status {
 		return Success
 	case ApprovalRequired:
 		return Pending
-	case ToolFailed, ToolTimeout, ToolLimit, ToolOutcomeUnknown, EgressDenied, SecretUnavailable:
+	case ToolFailed, ToolTimeout, ToolLimit, ToolOutcomeUnknown, ToolResultLost, EgressDenied, UpstreamUnavailable, SecretUnavailable:
 		return Error
 	default:
 		return Blocked

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,10 +43,19 @@ func (a *app) approvalsList(context.Context, []string) error {
 	})
 }
 
-func (a *app) answer(ctx context.Context, id string, accept bool) error {
+// ownToken returns that of the person who runs the verb.
+func (a *app) ownToken(needs string) (string, error) {
 	token := strings.TrimSpace(os.Getenv(tokenVariable))
 	if token == "" {
-		return fmt.Errorf("an answer needs your own token:\n  export %s=$(%s)", tokenVariable, a.command("token create --human --user USER"))
+		return "", fmt.Errorf("%s needs your own token:\n  export %s=$(%s)", needs, tokenVariable, a.command("token create --human --user USER"))
+	}
+	return token, nil
+}
+
+func (a *app) answer(ctx context.Context, id string, accept bool) error {
+	token, err := a.ownToken("an answer")
+	if err != nil {
+		return err
 	}
 	return a.withHost(ctx, node.Looking, func(h *host.Host, n *node.Node) error {
 		_, err := h.Answer(ctx, api.Answer{Approval: id, Token: token, Accept: accept})
@@ -78,6 +89,12 @@ func (a *app) printRequest(r *approval.Request) error {
 	a.say("  arguments  %s", r.Input)
 	for _, url := range r.Destinations {
 		a.say("  may reach  %s", url)
+	}
+	if r.Labels != nil {
+		a.say("  labels     %s", strings.Join(r.Labels, ", "))
+	}
+	for _, counter := range slices.Sorted(maps.Keys(r.Usage)) {
+		a.say("  usage      %s is %d, with this call", counter, r.Usage[counter])
 	}
 	for _, slot := range r.Slots {
 		if slot.AcceptedBy == "" {

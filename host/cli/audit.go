@@ -3,38 +3,95 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 )
 
 func (a *app) auditVerb() *cobra.Command {
-	var filter ledger.Filter
-	c := verb("list [--correlation ID] [--run ID] [--limit N]", "Print the ledger, oldest first", 0, 0, func(context.Context, []string) error {
+	return group("audit", "Read the ledger, and prove it",
+		a.filtered("list", "Print the ledger, oldest first", 0, func(_ context.Context, s *node.State, filter ledger.Filter) error {
+			return ledger.List(s.Store, filter, a.printRecord)
+		}),
+		a.filtered("tail", "Print the latest records, and then each new one", 10, func(ctx context.Context, s *node.State, filter ledger.Filter) error {
+			return ledger.Tail(ctx, s.Store, filter, a.printRecord, a.out.Flush)
+		}),
+		a.auditCheckpoint(), a.auditVerify(), a.auditExport(), a.auditKey(), a.auditPrune(), a.auditAdopt())
+}
+
+// The members that a filter can name, with the values that each can have if those are few.
+var filterFields = map[string][]string{
+	"user": nil, "agent": nil, "tool": nil, "code": nil, "action": nil,
+	"stage":   {"proposal", "decision", "approval", "capability", "effect", "execution", "admin"},
+	"status":  {"success", "error", "blocked", "pending"},
+	"outcome": {"allow", "warn", "acknowledge", "escalate", "defer", "deny"},
+}
+
+// filtered returns a verb that reads the records which its flags choose.
+func (a *app) filtered(name, short string, limit int, read func(context.Context, *node.State, ledger.Filter) error) *cobra.Command {
+	filter, fields := ledger.Filter{Fields: map[string]string{}}, map[string]*string{}
+	c := verb(name+" [--correlation ID] [--run ID] [--user U] [--tool T] [--since TIME] [--limit N] [...]", short, 0, 0, func(ctx context.Context, _ []string) error {
 		if filter.Limit < 0 {
 			return errors.New("--limit is a number of records, such as 20")
 		}
-		return a.withState(func(s *node.State) error { return ledger.List(s.Store, filter, a.printRecord) })
+		for field, value := range fields {
+			if valid := filterFields[field]; *value != "" && valid != nil && !slices.Contains(valid, *value) {
+				return fmt.Errorf("no record has the %s %q%s", field, *value, config.Choices(*value, valid))
+			} else if *value != "" {
+				filter.Fields[field] = *value
+			}
+		}
+		return a.withState(func(s *node.State) error { return read(ctx, s, filter) })
 	})
 	c.Flags().StringVar(&filter.Correlation, "correlation", "", "only the records of this call")
 	c.Flags().StringVar(&filter.Run, "run", "", "only the calls of this run")
-	c.Flags().IntVar(&filter.Limit, "limit", 0, "only the latest N records")
-	return group("audit", "Read the ledger", c)
+	for field := range maps.Keys(filterFields) {
+		fields[field] = c.Flags().String(field, "", "only the records with this "+field)
+	}
+	c.Flags().Var((*pastTime)(&filter.Since), "since", "only from this time on: "+pastTimeForms)
+	c.Flags().Var((*pastTime)(&filter.Until), "until", "only before this time")
+	c.Flags().IntVar(&filter.Limit, "limit", limit, "only the latest N records")
+	return c
+}
+
+// A pastTime is a flag that takes a time, or how long ago that was.
+type pastTime time.Time
+
+const pastTimeForms = "2030-01-31 (UTC), 2030-01-31T09:00:00Z, or an age such as 2h or 90d"
+
+func (*pastTime) Type() string   { return "time" }
+func (*pastTime) String() string { return "" }
+
+func (p *pastTime) Set(text string) error {
+	var age config.Duration
+	if age.UnmarshalText([]byte(text)) == nil {
+		*p = pastTime(time.Now().Add(-time.Duration(age)))
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, text); err == nil {
+			*p = pastTime(at)
+			return nil
+		}
+	}
+	return errors.New("write " + pastTimeForms)
 }
 
 func (a *app) printRecord(stored []byte) error {
-	if a.json {
+	var r ledger.Record
+	// One that is damaged must not hide the rest.
+	if a.json || json.Unmarshal(stored, &r) != nil {
 		a.say("%s", stored)
 		return nil
-	}
-	var r ledger.Record
-	if err := json.Unmarshal(stored, &r); err != nil {
-		return err
 	}
 	words := []string{
 		r.Action, r.Target, r.User, r.Agent, r.Token, r.Tool, string(r.Input), string(r.Outcome), strings.Join(r.Resources, ","),
@@ -42,6 +99,15 @@ func (a *app) printRecord(stored []byte) error {
 	}
 	for _, reason := range r.Reasons {
 		words = append(words, "["+reason.ID+"]")
+	}
+	for _, change := range r.Changes {
+		words = append(words, "["+change.Part+"]")
+	}
+	if r.Labels != nil {
+		words = append(words, "labels: "+strings.Join(r.Labels, ","))
+	}
+	if r.Through > 0 {
+		words = append(words, fmt.Sprint("through record ", r.Through))
 	}
 	if r.Stage == ledger.Capability {
 		words = append(words, r.Capability)

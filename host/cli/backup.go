@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 
-	"github.com/natefinch/atomic"
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
@@ -19,31 +16,15 @@ import (
 func (a *app) backupVerb() *cobra.Command {
 	return verb("backup FILE|-", "Copy the store to a new file, while calls go on", 1, 1, func(ctx context.Context, args []string) error {
 		file := args[0]
-		if _, err := os.Lstat(file); err == nil && file != "-" {
-			return fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", file)
-		}
-		return a.withState(func(s *node.State) (err error) {
+		return a.withState(func(s *node.State) error {
 			var rows int64
-			content, writer := io.Pipe()
-			defer content.Close()
-			defer context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })()
-			go func() {
-				written, err := backup.Write(s.Store, s.Keys, writer)
-				rows = written
-				writer.CloseWithError(err)
-			}()
-			if file == "-" {
-				_, err := io.Copy(a.out, content)
+			if err := a.save(ctx, file, func(to io.Writer) (err error) {
+				rows, err = backup.Write(s.Store, s.Keys, to)
+				return err
+			}); err != nil || file == "-" {
 				return err
 			}
-			if err := atomic.WriteFile(file, content); err != nil {
-				return err
-			}
-			if a.json {
-				return a.emit(map[string]any{"file": file, "rows": rows})
-			}
-			a.say("Wrote %d rows to %s. It does not have the root key, which a restore needs.", rows, file)
-			return nil
+			return a.done(map[string]any{"file": file, "rows": rows}, "Wrote %d rows to %s. It does not have the root key, which a restore needs.", rows, file)
 		})
 	})
 }
@@ -56,11 +37,9 @@ func (a *app) restoreVerb() *cobra.Command {
 		}
 		var content io.Reader
 		if !inPlace {
-			file, err := os.Stdin, error(nil)
-			if args[0] != "-" {
-				if file, err = os.Open(args[0]); err != nil {
-					return err
-				}
+			file, err := open(args[0])
+			if err != nil {
+				return err
 			}
 			defer file.Close()
 			// The program before it in a pipe may be asking for a passphrase.

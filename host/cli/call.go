@@ -7,6 +7,9 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/keys"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +42,7 @@ func (a *app) callVerb() *cobra.Command {
 	callerFlags(c, &caller)
 	c.Flags().StringVar(&input, "input", "{}", "the arguments: JSON, @FILE, or - for standard input")
 	c.Flags().BoolVar(&proposal.DryRun, "dry-run", false, "decide the call, and neither run it nor ask anyone")
-	c.Flags().StringVar(&proposal.IdempotencyKey, "idempotency-key", "", "a repeat of a write under this key gets the first result")
+	c.Flags().StringVar(&proposal.IdempotencyKey, "idempotency-key", "", "a repeat under this key gets the first result")
 	c.Flags().StringVar(&proposal.RunID, "run", "", "an id by which the ledger groups calls")
 	return c
 }
@@ -60,11 +63,14 @@ func (a *app) call(ctx context.Context, caller api.Caller, proposal api.Proposal
 		opened = true
 		return show(h.Call(ctx, caller, proposal))
 	})
-	if _, failed := errors.AsType[*store.Error](err); failed && !opened {
-		a.printError(err)
-		return show(api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: "the host cannot reach its store, so nothing was done"})
+	refusal := api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: "the host cannot reach its store, so nothing was done"}
+	if keys.Unavailable(err) {
+		refusal.Message = host.KeyUnavailable
+	} else if opened || !errors.As(err, new(*store.Error)) {
+		return err
 	}
-	return err
+	a.printError(err)
+	return show(refusal)
 }
 
 // readInput reads past the host's limit, so that the host refuses and records an input that is over it.
@@ -98,7 +104,10 @@ func (a *app) printResult(r api.Result, caller api.Caller) {
 		tell("  %s", strings.TrimSuffix(reason.ID+": "+reason.Text, ": "))
 	}
 	if r.Replayed {
-		tell("This is the result of an earlier run of the same write.")
+		tell("This is the result of an earlier run of the same call.")
+	}
+	if r.RetryAfter > 0 {
+		tell("Try again in %v.", time.Duration(r.RetryAfter)*time.Second)
 	}
 	if r.Approval != nil {
 		tell("Answer it before %s, as the person who is asked:", moment(r.Approval.Expires))

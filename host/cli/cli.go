@@ -56,7 +56,8 @@ func Main() int {
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON; lists come one item to a line")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.initVerb(), a.doctorVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
-		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb(), a.reloadVerb(), a.backupVerb(), a.restoreVerb())
+		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb(), a.reloadVerb(), a.backupVerb(), a.restoreVerb(),
+		a.writesVerb(), a.labelsVerb(), a.keysVerb(), a.revokeVerb())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

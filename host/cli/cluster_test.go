@@ -1,9 +1,9 @@
 package cli_test
 
 import (
+	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
@@ -28,16 +28,15 @@ type cluster struct {
 	token    string
 }
 
-const rootKey = "5d1f0c8e7b6a49382716f5e4d3c2b1a09f8e7d6c5b4a39281706f5e4d3c2b1a0"
-
-func newCluster(t *testing.T) *cluster {
+func newCluster(t *testing.T, policies ...string) *cluster {
 	t.Parallel()
 	c := &cluster{database: testkit.OwnPostgres(t), mailbox: newMailbox(t)}
 	for i := range c.dirs {
 		c.dirs[i] = testkit.Starter(t, testkit.Files{
-			"toolgate.yaml":      "store: {secret: store}\nsecrets: {store: {file: store}}\npublic_url: https://gate.example\n" + c.settings,
-			"store":              c.database.URL,
-			".toolgate/root.key": rootKey,
+			"toolgate.yaml":       "store: {secret: store}\nsecrets: {store: {file: store}}\npublic_url: https://gate.example\nusage: {mails: {tools: notification_send, window: 1h}}\n" + c.settings,
+			"policies/more.cedar": strings.Join(policies, "\n"),
+			"store":               c.database.URL,
+			".toolgate/root.key":  testkit.RootKey,
 		})
 	}
 	for i := range c.dirs {
@@ -133,75 +132,70 @@ func TestANodeNeedsTheRootKeyWhichTheDatabaseNeverHas(t *testing.T) {
 	}
 }
 
+func TestRacesAcrossThreeNodes(t *testing.T) {
+	c := newCluster(t, `forbid (principal, action == Action::"notification_send", resource) when { context.usage.mails > 30 };`)
+	race := func(call func(i int) api.Result) (ran int32) {
+		var racers sync.WaitGroup
+		for i := range 100 {
+			racers.Go(func() {
+				if result := call(i); result.Status == api.Success && !result.Replayed {
+					atomic.AddInt32(&ran, 1)
+				} else if result.Status == "" || result.Status == api.Error || result.Code == api.HostUnavailable {
+					t.Errorf("got %+v", result)
+				}
+			})
+		}
+		racers.Wait()
+		return ran
+	}
+	if ran := race(func(i int) api.Result {
+		return c.node(i).call(c.token, "notification_send", mail("keyed@corp.example"), "Idempotency-Key", "k")
+	}); ran != 1 || c.got()["keyed@corp.example"] != 1 {
+		t.Errorf("under one key, %d ran, and the service got %v", ran, c.got())
+	}
+
+	_, key, _ := ed25519.GenerateKey(nil)
+	holder, err := capabilities.NewProver(key)
+	testkit.Must(t, err)
+	post := func(i int, path, capability string) (answer struct {
+		api.Result
+		Capability string
+	}) {
+		proof, _ := holder.Prove("POST", "https://gate.example"+path, capability, time.Now())
+		_, body := c.node(i).send("POST", c.node(i).url+path, fmt.Sprintf(`{"tool":"notification_send","input":%s,"capability":%q}`, mail("held@corp.example"), capability),
+			"Authorization", "Bearer "+c.token, "DPoP", proof)
+		_ = json.Unmarshal([]byte(body), &answer)
+		return answer
+	}
+	capability := post(0, "/v1/authorize", "").Capability
+	run(t, c.dirs[1], "keys", "rotate")
+	if ran := race(func(i int) api.Result { return post(i, "/v1/execute", capability).Result }); ran != 1 || c.got()["held@corp.example"] != 1 {
+		t.Errorf("under one capability, %d ran, and the service got %v", ran, c.got())
+	}
+
+	// Five are sent so far.
+	if ran := race(func(i int) api.Result { return c.node(i).notify(c.token, fmt.Sprint(i, "@corp.example")) }); ran != 25 || len(c.got()) != 30 {
+		t.Errorf("with a budget of 30, %d more ran, and the service got %d", ran, len(c.got()))
+	}
+	run(t, c.dirs[2], "revoke", "tool", "calculator")
+	for i := range c.nodes {
+		want(t, c.node(i).call(c.token, "calculator", sum), api.Revoked)
+	}
+	run(t, c.dirs[0], "audit", "verify")
+}
+
 func TestNoEffectOrAnswerLacksItsRecordThroughCrashes(t *testing.T) {
 	c := newCluster(t)
-	var answers sync.Map
-	var successes atomic.Int64
-	var done atomic.Bool
-	var clients sync.WaitGroup
-	defer clients.Wait()
-	defer done.Store(true)
-	for client := range 12 {
-		clients.Go(func() {
-			balancer := rand.New(rand.NewPCG(1, uint64(client)))
-			for i := 0; !done.Load(); i++ {
-				recipient := fmt.Sprintf("c%d-%d@corp.example", client, i)
-				tool, input := "notification_send", mail(recipient)
-				if client%3 == 0 {
-					tool, input = "calculator", sum
-				}
-				result := c.node(balancer.IntN(3)).call(c.token, tool, input)
-				switch {
-				case result.Status == api.Success:
-					answers.Store(result.CorrelationID, result)
-					successes.Add(1)
-				case result.Status == api.Blocked && c.got()[recipient] > 0:
-					t.Errorf("%s was sent, and the answer is %+v", recipient, result)
-				default:
-					time.Sleep(10 * time.Millisecond)
-				}
-			}
-		})
-	}
-	progress := func() {
-		goal := successes.Load() + 100
-		testkit.Eventually(t, "calls succeed", func() bool { return successes.Load() > goal })
-	}
+	load := startLoad(t, c.mailbox, c.token, c.node)
 	for i := range 2 {
-		progress()
+		load.progress(100)
 		c.node(i).kill()
-		progress()
+		load.progress(100)
 		c.database.Crash()
 		testkit.Eventually(t, "a node says that it is not ready", func() bool { return !c.node(2).ready() })
 		c.database.Start()
 		c.nodes[i].Store(serve(t, c.dirs[i]))
 	}
-	progress()
-	done.Store(true)
-	clients.Wait()
-
-	recipients, announced, finished := map[string]string{}, map[string]bool{}, map[string]bool{}
-	for _, r := range records(t, c.dirs[0]) {
-		switch r.Stage {
-		case ledger.Proposal:
-			var input struct{ Recipient string }
-			testkit.Must(t, json.Unmarshal(r.Input, &input))
-			recipients[r.CorrelationID] = input.Recipient
-		case ledger.Effect:
-			announced[recipients[r.CorrelationID]] = true
-		case ledger.Execution:
-			finished[r.CorrelationID] = finished[r.CorrelationID] || r.Status == api.Success
-		}
-	}
-	for recipient, times := range c.got() {
-		if times != 1 || !announced[recipient] {
-			t.Errorf("%s was sent %d times; on record: %t", recipient, times, announced[recipient])
-		}
-	}
-	for correlation := range answers.Range {
-		if !finished[correlation.(string)] {
-			t.Errorf("the answer %s has no record", correlation)
-		}
-	}
-	t.Logf("%d answers and %d effects are on record", successes.Load(), len(c.got()))
+	load.progress(100)
+	load.audit(c.dirs[0])
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/host/internal/once"
+
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
@@ -89,6 +91,9 @@ func (a *app) examineStore(n *node.Node) []finding {
 	for _, other := range nodes {
 		findings = append(findings, finding{map[bool]string{true: sound, false: warning}[other.Problem == ""], "node", standingOf(other, n.Active())})
 	}
+	if unknown, _ := once.ListUnsettled(n.Store); len(unknown) > 0 {
+		findings = append(findings, finding{warning, "writes", fmt.Sprintf(`%d of unknown outcome; see "toolgate writes list"`, len(unknown))})
+	}
 	if files := n.Started.TLS; files != nil {
 		if _, err := server.TLS(a.dir, files, a.log); err != nil {
 			findings = append(findings, finding{broken, "tls", err.Error()})
@@ -105,6 +110,13 @@ func examineWorkspace(ctx context.Context, n *node.Version) []finding {
 	}
 	for _, err := range n.Secrets.Learn(ctx, w.Secrets()) {
 		findings = append(findings, finding{warning, "secrets", err.Error()})
+	}
+	if n.Provider != nil {
+		f := finding{sound, "oidc", "the provider's keys can be fetched"}
+		if err := n.Provider.Check(ctx); err != nil {
+			f.State, f.Text = broken, err.Error()
+		}
+		findings = append(findings, f)
 	}
 	for _, e := range n.CheckExtensions(ctx) {
 		f := finding{sound, "extension " + e.Name, "it answers"}

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -28,6 +29,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
@@ -206,10 +209,38 @@ func TestMetricsTracesAndLogsHaveNothingThatTheAgentWrote(t *testing.T) {
 	p.await("draining")
 	mu.Lock()
 	defer mu.Unlock()
-	if want := strings.Fields("read decide narrow consult issue redeem http run record call read record call"); !slices.Equal(names, want) {
+	if want := strings.Fields("read decide narrow consult issue verify redeem http run record call read record call"); !slices.Equal(names, want) {
 		t.Errorf("the caller's trace has %v", names)
 	}
 	if len(p.logged("a call ended")) != 7 || len(p.logged(planted)) > 0 {
 		t.Errorf("it logged %v", p.logged(""))
 	}
+}
+
+func TestTailFollowsTheLedgerAndAServerSignsAndPrunesIt(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Starter(t, testkit.Files{"toolgate.yaml": newMailbox(t).settings + "ledger: {retain: 30d}"})
+	state, err := node.OpenState(dir, node.Options{Store: testkit.StoreOf(dir)})
+	testkit.Must(t, err)
+	testkit.Must(t, ledger.NewJournal(state.Ledger).Commit(ledger.Record{Time: time.Now().AddDate(0, 0, -31)}, ledger.Record{Time: time.Now().AddDate(0, 0, -29)}))
+	defer state.Close()
+	token := agentToken(t, dir)
+	tail := toolgate(t, dir, "audit", "tail", "--stage", "admin")
+	pipe, _ := tail.StdoutPipe()
+	testkit.Must(t, tail.Start())
+	lines := bufio.NewScanner(pipe)
+	next := func(text string) {
+		if lines.Scan(); !strings.Contains(lines.Text(), text) {
+			t.Errorf("got %q, want %s", lines.Text(), text)
+		}
+	}
+	next("token.create")
+	want(t, serve(t, dir).call(token, "calculator", sum), "")
+	next("audit.prune through record 1")
+	testkit.Eventually(t, "all is signed", func() bool {
+		verified, err := state.Ledger.Verify("")
+		return err == nil && verified.Signed == 8
+	})
+	testkit.Must(t, tail.Process.Signal(os.Interrupt))
+	testkit.Must(t, tail.Wait())
 }

@@ -55,6 +55,15 @@ func (a *app) emit(value any) error {
 	return err
 }
 
+// done prints what a verb did, as JSON or as one line.
+func (a *app) done(value any, format string, args ...any) error {
+	if a.json {
+		return a.emit(value)
+	}
+	a.say(format, args...)
+	return nil
+}
+
 // list prints items as JSON Lines, or as a table with a row for each.
 func list[T any](a *app, items []T, header string, row func(T) []string) error {
 	table := tabwriter.NewWriter(a.out, 0, 0, 2, ' ', 0)
@@ -82,6 +91,14 @@ func (a *app) printError(err error) {
 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// until is moment for an expiry, of which there may be none.
+func until(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return moment(t)
+}
 
 var shellWord = regexp.MustCompile(`^[\w./:@-]+$`)
 

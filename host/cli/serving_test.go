@@ -94,6 +94,12 @@ func (m *mailbox) got() map[string]int {
 	return maps.Clone(m.sent)
 }
 
+func (m *mailbox) times(recipient string) int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sent[recipient]
+}
+
 // A process is "toolgate serve".
 type process struct {
 	*exec.Cmd

@@ -32,7 +32,7 @@ func (a *app) tokenCreate() *cobra.Command {
 			return errors.New("give either --agent NAME, for a token that calls tools, or --human alone, for one that answers approvals")
 		}
 		return a.withState(func(s *node.State) error {
-			text, token, err := identity.Create(s.Store, caller, human, lifetime)
+			text, token, err := identity.Create(s.Ledger, caller, human, lifetime)
 			if err != nil {
 				return err
 			}
@@ -74,15 +74,13 @@ func (a *app) tokenList(context.Context, []string) error {
 }
 
 func (a *app) tokenRevoke(_ context.Context, args []string) error {
-	return a.withState(func(s *node.State) error {
-		token, err := identity.Revoke(s.Store, args[0])
-		if err != nil {
-			return err
-		}
-		if a.json {
-			return a.emit(token)
-		}
-		a.say("%s of %s is revoked", token.ID, token.User)
-		return nil
-	})
+	return a.withState(func(s *node.State) error { return a.revokeToken(s, args[0], "") })
+}
+
+func (a *app) revokeToken(s *node.State, which, reason string) error {
+	token, err := identity.Revoke(s.Ledger, which, reason)
+	if err != nil {
+		return err
+	}
+	return a.done(token, "%s of %s is revoked", token.ID, token.User)
 }

@@ -90,6 +90,8 @@ func (a *admission) guard(next http.Handler) http.Handler {
 		switch err := held.take(r); {
 		case errors.Is(err, errNoRoom):
 			a.bodies.refuse(w)
+		case errors.Is(err, errOwnToken):
+			http.Error(w, err.Error(), http.StatusBadRequest)
 		case err != nil:
 			http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 		default:

@@ -37,7 +37,7 @@ func announceVersions(n *node.Node, server *mcp.Server) {
 }
 
 func isStream(r *http.Request) bool {
-	return r.Method == http.MethodGet || r.Header.Get("Mcp-Method") == "subscriptions/listen"
+	return r.URL.Path == "/mcp" && (r.Method == http.MethodGet || r.Header.Get("Mcp-Method") == "subscriptions/listen")
 }
 
 // streams ends each stream when the server drains. Before protocol 2026-07-28

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/toolgate/toolgate/host/api"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -26,6 +29,7 @@ const (
 
 var (
 	errTooLarge = fmt.Errorf("a request has up to %d bytes and %d values", maxBody, maxValues)
+	errOwnToken = fmt.Errorf("%s: the request's body holds its own token, which is never passed on; leave it out", api.InputInvalid)
 	errNoRoom   = errors.New("there is no room for it")
 )
 
@@ -59,6 +63,10 @@ func (h *holding) take(r *http.Request) error {
 		if body = body[:before+n]; err != nil {
 			r.ContentLength = int64(len(body))
 		}
+	}
+	// From a call's input it would go on to the plugin, its service and the ledger.
+	if words := strings.Fields(r.Header.Get("Authorization")); bytes.Contains(body, []byte(words[len(words)-1])) {
+		return errOwnToken
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if values := countValues(body); values > maxValues {

@@ -10,13 +10,16 @@ import (
 	"regexp"
 	"sync/atomic"
 
+	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/keys"
+
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/internal/node"
 )
 
-// A Server serves MCP to the bearers of agent tokens, and the public pages to anyone.
+// A Server serves MCP and /v1 to the bearers of agent tokens, and the public pages to anyone.
 type Server struct {
 	http.Handler
 	node        *node.Node
@@ -44,15 +47,28 @@ func New(h *host.Host, n *node.Node) *Server {
 		MaxRequestBodyBytes: maxBody,
 	})
 	mux := Pages()
-	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(
-		authenticate(n, s.admission.guard(s.streams(s.behindProxy(leaving.watch(transport)))))))
+	d, origins := door{n, identity.NewCache(n.Store)}, http.NewCrossOriginProtection()
+	admit := func(next http.Handler) http.Handler { return origins.Handler(d.guard(s.admission.guard(next))) }
+	mux.Handle("/mcp", admit(s.streams(s.behindProxy(leaving.watch(transport)))))
+	calls := v1{h, n}
+	for name, endpoint := range calls.endpoints() {
+		mux.Handle("POST /v1/"+name, admit(calls.serve(endpoint)))
+	}
+	mux.HandleFunc(metadataPath, d.metadata)
+	mux.HandleFunc(metadataPath+"/mcp", d.metadata)
 	s.addProbes(mux)
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "metrics name the tools, so they have an address of their own; set metrics in toolgate.yaml, or give serve --metrics", http.StatusNotFound)
 	})
 	mux.HandleFunc("GET /.well-known/jwks.json", func(w http.ResponseWriter, _ *http.Request) {
+		ring, err := n.Ring()
+		if err != nil {
+			refuse(w, "the keys cannot be read at the moment")
+			return
+		}
 		w.Header().Set("Content-Type", "application/jwk-set+json")
-		_ = json.NewEncoder(w).Encode(n.Issuer.Keys()) // Only the client's leaving can fail it.
+		w.Header().Set("Cache-Control", "no-cache")
+		_ = json.NewEncoder(w).Encode(ring.Public) // Only the client's leaving can fail it.
 	})
 	s.Handler = mux
 	return s
@@ -77,6 +93,8 @@ func (s *Server) unready() string {
 	err := s.node.Ready()
 	if _, behind := errors.AsType[*node.BehindError](err); behind {
 		return "this node does not have the active version"
+	} else if keys.Unavailable(err) {
+		return "the signing key is unavailable"
 	} else if err != nil {
 		return "the store is unavailable"
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
-	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/tracing"
 )
@@ -60,14 +59,15 @@ func newMCP(h *host.Host, n *node.Node, callerOf func(mcp.Request) (caller api.C
 			switch request := request.(type) {
 			case *mcp.CallToolRequest:
 				proposal, err := proposalOf(request.Params)
+				if err == nil && request.Extra != nil {
+					err = keyFrom(request.Extra.Header, &proposal)
+				}
 				if err != nil {
-					return nil, err
+					return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 				}
 				caller, checked := callerOf(request)
 				if !checked {
-					refusal := api.Result{Status: api.Blocked, Code: api.HostUnavailable, Message: cannotCheck, CorrelationID: ledger.NewID()}
-					n.Log.Info("a call was stopped", "code", refusal.Code, "why", "its token could not be checked", "correlation_id", refusal.CorrelationID)
-					return toolResult(refusal), nil
+					return toolResult(unchecked(n)), nil
 				}
 				return toolResult(h.Call(tracing.Continue(ctx, traceparentOf(request)), caller, proposal)), nil
 			case *mcp.ListToolsRequest:
@@ -117,7 +117,7 @@ func proposalOf(params *mcp.CallToolParamsRaw) (api.Proposal, error) {
 			p.DryRun, understood = value.(bool)
 		}
 		if !understood {
-			return p, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("_meta key %.100q is unknown, or its value has the wrong type", key)}
+			return p, fmt.Errorf("_meta key %.100q is unknown, or its value has the wrong type", key)
 		}
 	}
 	return p, nil

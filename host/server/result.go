@@ -43,6 +43,9 @@ var nextStep = map[api.Code]string{
 	api.PolicyDenied:        doNotRetry,
 	api.ApprovalRejected:    doNotRetry,
 	api.EgressDenied:        doNotRetry,
+	api.Revoked:             doNotRetry,
+	api.UpstreamUnavailable: "It may be tried again later.",
+	api.ToolResultLost:      "Do not send it again. Tell the user that it was done.",
 	api.PolicyDeferred:      retryLater,
 	api.RateLimited:         retryLater,
 	api.HostUnavailable:     retryLater,
@@ -60,6 +63,9 @@ func advice(r api.Result) string {
 	fmt.Fprintf(&text, "%s: %s\n", cmp.Or(string(r.Code), "dry run"), cmp.Or(r.Message, "the call would run"))
 	for _, reason := range r.Reasons {
 		fmt.Fprintf(&text, "Reason: %s\n", cmp.Or(reason.Text, reason.ID))
+	}
+	if r.RetryAfter > 0 {
+		fmt.Fprintf(&text, "Wait %d seconds.\n", r.RetryAfter)
 	}
 	if r.Approval != nil {
 		fmt.Fprintf(&text, "Nothing was done yet. Only a person can answer, so do not try to. Tell the user to see %s, or to run this with their own token in TOOLGATE_TOKEN: %s\n"+

@@ -64,7 +64,7 @@ func serve(t *testing.T, files testkit.Files) *served {
 }
 
 func (s *served) token(caller api.Caller) string {
-	text, _, err := identity.Create(s.node.Store, caller, caller.Agent == "", time.Hour)
+	text, _, err := identity.Create(s.node.Ledger, caller, caller.Agent == "", time.Hour)
 	testkit.Must(s, err)
 	return text
 }
@@ -102,7 +102,7 @@ func TestEveryCallNeedsAnAgentsToken(t *testing.T) {
 	revoked, expired := s.token(staff), s.token(staff)
 	s.wantCall(200, revoked)
 	s.wantCall(200, revoked)
-	_, err := identity.Revoke(s.node.Store, revoked)
+	_, err := identity.Revoke(s.node.Ledger, revoked, "")
 	testkit.Must(t, err)
 	s.wantCall(401, revoked)
 

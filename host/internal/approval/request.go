@@ -50,9 +50,12 @@ type Request struct {
 	Input json.RawMessage `json:"input"`
 	// Destinations are the URLs, folders and statements that the call's grants allow.
 	Destinations []string `json:"destinations,omitempty"`
-	Policy       string   `json:"policy"`
-	Slots        []Slot   `json:"slots"`
-	RejectedBy   string   `json:"rejected_by,omitempty"`
+	// Labels and Usage are what policy saw of the agent's earlier calls.
+	Labels     []string         `json:"labels,omitempty"`
+	Usage      map[string]int64 `json:"usage,omitempty"`
+	Policy     string           `json:"policy"`
+	Slots      []Slot           `json:"slots"`
+	RejectedBy string           `json:"rejected_by,omitempty"`
 }
 
 // A Slot is one rule's question, and who has accepted it.

@@ -74,7 +74,7 @@ func Open(tx *store.Tx, binding string, draft Request, stale *Request) (*Request
 
 // Answer records one person's answer in the request and in the ledger. An
 // answer that does not count is recorded too, and gives an error that wraps ErrRefused.
-func Answer(s *store.Store, id string, by *identity.Token, accept bool, member Membership) (request *Request, err error) {
+func Answer(s *ledger.Ledger, id string, by *identity.Token, accept bool, member Membership) (request *Request, err error) {
 	var refusal error
 	journal := ledger.NewJournal(s)
 	journal.With(func(tx *store.Tx) (err error) {

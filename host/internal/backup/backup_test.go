@@ -2,11 +2,15 @@ package backup_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/toolgate/toolgate/host/internal/once"
 
 	"github.com/toolgate/toolgate/host/internal/backup"
 	"github.com/toolgate/toolgate/host/internal/keys"
@@ -34,12 +38,17 @@ func sample(t testing.TB) (*store.Store, *keys.Keys, string) {
 		return errors.Join(
 			tx.Do("INSERT INTO tokens VALUES ('d', '1', 5, $1)", text),
 			tx.Do("INSERT INTO spent VALUES ($1, '')", int64(1)<<62+1),
-			tx.Do("INSERT INTO writes VALUES ('a', 'c', 'a', 'c', 'unknown', -1, 2, NULL), ('b', 'c', 'a', 'c', 'delivered', 1, 2, $1)", []byte{0, 0xff}),
+			tx.Do("INSERT INTO writes VALUES ('a', 'c', 'a', 'c', 'unknown', -1, 2, NULL, 's'), ('b', 'c', 'a', 'c', 'delivered', 1, 2, $1, 's')", []byte{0, 0xff}),
 			tx.Do("INSERT INTO approvals VALUES ('a', NULL, $1, 'used', 1, '{}')", "u\na"),
-			tx.Do("INSERT INTO state VALUES ('p', 'o', $1, 1, $2)", text, []byte("text")),
+			tx.Do("INSERT INTO state VALUES ('p', 'o', $1, 1, $2, '[]')", text, []byte("text")),
 			tx.Do("INSERT INTO secrets VALUES ('s', 1, $1)", []byte{1}),
 			tx.Do("INSERT INTO sinks VALUES ('s', 1, '', 0)"),
-			tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, $1)", text))
+			tx.Do("INSERT INTO revocations VALUES ('user', $1, 1, $2)", text, store.Never),
+			tx.Do("INSERT INTO labels VALUES ('u', 'a', 'private', 't', 1)"),
+			tx.Do("INSERT INTO counters VALUES ('u', 'n', 1, 2)"),
+			tx.Do("INSERT INTO checkpoints VALUES (1, 2, 0, '[]', $1)", "a\nnote\n"),
+			tx.Do("INSERT INTO pruned VALUES (0, 1, $1)", []byte{0}),
+			tx.Do("INSERT INTO ledger VALUES (1, 'c', NULL, $1, $2)", text, []byte{0}))
 	}))
 	return s, k, written(t, s, k)
 }
@@ -55,7 +64,7 @@ func TestEveryTableAndColumnComesBack(t *testing.T) {
 		err := scan(&name)
 		table, column, _ := strings.Cut(name, ".")
 		saved := slices.ContainsFunc(backup.Tables, func(t *store.Table) bool { return t.Name == table && slices.Contains(t.Columns, column) })
-		if !saved && !slices.Contains([]string{"schema_version", "epoch", "active", "replaced", "nodes"}, table) {
+		if !saved && !slices.Contains([]string{"schema_version", "epoch", "active", "replaced", "nodes", "signers", "rates", "running"}, table) {
 			t.Errorf("%s is not in a backup", name)
 		}
 		return err
@@ -106,4 +115,26 @@ func FuzzRead(f *testing.F) {
 			t.Error("a changed backup passes")
 		}
 	})
+}
+
+func TestABackupOfAnEarlierSchemaIsRestored(t *testing.T) {
+	k := testkit.Keys(t)
+	rows := fmt.Sprintf(`{"toolgate_backup":1,"schema":4,"key":%q}
+{"table":"writes","columns":["id","call","attempt","correlation","state","deadline","expires","result"]}
+["k","c","a","c","unknown",1,2,null]
+{"table":"ledger","columns":["seq","correlation","run","record"]}
+[1,"c",null,"{\"seq\":1,\"correlation_id\":\"c\"}"]
+`, k.Digest(nil))
+	sum, s := sha256.Sum256([]byte(rows)), empty(t)
+	_, err := backup.Restore(s, k, backup.Position{}, strings.NewReader(rows+fmt.Sprintf(`{"seal":%q}`, k.Digest(sum[:]))))
+	testkit.Must(t, err)
+	if unknown, err := once.ListUnsettled(s); len(unknown) != 1 {
+		t.Errorf("got %v, %v", unknown, err)
+	}
+	l := testkit.Ledger(t, s)
+	_, err = l.Adopt()
+	testkit.Must(t, err)
+	if verified, err := l.Verify(""); err != nil || verified.Adopted != 1 {
+		t.Errorf("got %+v, %v", verified, err)
+	}
 }

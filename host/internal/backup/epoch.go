@@ -6,7 +6,9 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/rollout"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -68,19 +70,22 @@ type Voided struct {
 }
 
 // InPlace makes a store safe that was put back by other means.
-func InPlace(s *store.Store, seen Position) (Voided, error) {
-	return restore(s, seen, func(*store.Tx) error { return nil })
+func InPlace(s *store.Store, k *keys.Keys, seen Position) (Voided, error) {
+	return restore(s, k, seen, func(*store.Tx) error { return nil })
 }
 
 // restore ends all authority that load brings: nothing can tell which of it was ended after the backup.
-func restore(s *store.Store, seen Position, load func(*store.Tx) error) (v Voided, _ error) {
-	place, err := s.Place()
-	if err != nil {
+func restore(s *store.Store, k *keys.Keys, seen Position, load func(*store.Tx) error) (v Voided, _ error) {
+	place, placeErr := s.Place()
+	l, err := k.Ledger(s)
+	if err := errors.Join(placeErr, err); err != nil {
 		return v, err
 	}
-	journal := ledger.NewJournal(s)
+	journal := ledger.NewJournal(l)
 	journal.With(load)
 	journal.With(rollout.Suspend)
+	journal.With(keys.DropSigners)
+	journal.With(revoke.Reread)
 	journal.With(func(tx *store.Tx) (err error) {
 		if v.Tokens, err = identity.RevokeAll(tx); err != nil {
 			return err

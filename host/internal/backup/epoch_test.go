@@ -36,7 +36,7 @@ func TestAnEmptiedStoreIsRefusedUntilItIsRestoredWhateverTheClock(t *testing.T) 
 		t.Errorf("got %v", err)
 	}
 	for _, known := range []backup.Position{seen, {}} {
-		_, err = backup.InPlace(s, known)
+		_, err = backup.InPlace(s, testkit.Keys(t), known)
 		testkit.Must(t, err)
 		seen, err = backup.Locate(s, place, seen)
 		testkit.Must(t, err)

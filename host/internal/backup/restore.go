@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/toolgate/toolgate/host/internal/once"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -30,7 +32,7 @@ var errDamaged = errors.New("the backup is cut short, or has been changed")
 
 // Restore fills a store that has no records from a file of Write's, whole or not at all.
 func Restore(s *store.Store, k *keys.Keys, seen Position, from io.Reader) (Voided, error) {
-	return restore(s, seen, func(tx *store.Tx) error {
+	return restore(s, k, seen, func(tx *store.Tx) error {
 		if records, err := ledger.LastSeq(tx); err != nil {
 			return err
 		} else if records > 0 {
@@ -40,7 +42,10 @@ func Restore(s *store.Store, k *keys.Keys, seen Position, from io.Reader) (Voide
 		if err := errors.Join(tx.Do("DELETE FROM keys"), tx.Do("DELETE FROM sinks")); err != nil {
 			return err
 		}
-		return read(from, k, tx.Insert)
+		if err := read(from, k, tx.Insert); err != nil {
+			return err
+		}
+		return once.HoldUnsettled(tx)
 	})
 }
 
@@ -98,11 +103,13 @@ func (l *loader) take(text []byte) (seal string, err error) {
 		return next.Seal, err
 	}
 	// The seal is not checked yet, so no name from the file may reach the database.
-	i := slices.IndexFunc(tables, func(t *store.Table) bool { return t.Name == next.Table && slices.Equal(t.Columns, next.Columns) })
+	i := slices.IndexFunc(tables, func(t *store.Table) bool {
+		return t.Name == next.Table && len(next.Columns) > 0 && slices.Equal(t.Columns[:min(len(next.Columns), len(t.Columns))], next.Columns)
+	})
 	if i < 0 {
 		return "", errDamaged
 	}
-	l.table = tables[i]
+	l.table = &store.Table{Name: tables[i].Name, Columns: next.Columns}
 	return "", nil
 }
 

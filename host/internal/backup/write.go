@@ -29,17 +29,23 @@ type line struct {
 	Columns []string `json:"columns,omitempty"`
 }
 
-// tables are all that outlast a restore. The others are about processes that are running.
+// tables are all that outlast a restore. The others are about processes that are running, or
+// would bring back a signing key that was revoked. A later schema only adds columns at the end.
 var tables = []*store.Table{
 	{Name: "keys", Columns: []string{"name", "sealed"}},
 	{Name: "tokens", Columns: []string{"digest", "id", "revoked", "token"}},
 	{Name: "spent", Columns: []string{"expires", "id"}},
-	{Name: "writes", Columns: []string{"id", "call", "attempt", "correlation", "state", "deadline", "expires", "result"}},
+	{Name: "writes", Columns: []string{"id", "call", "attempt", "correlation", "state", "deadline", "expires", "result", "seed"}},
 	{Name: "approvals", Columns: []string{"id", "binding", "asker", "state", "expires", "request"}},
-	{Name: "state", Columns: []string{"plugin", "owner", "name", "size", "sealed"}},
+	{Name: "state", Columns: []string{"plugin", "owner", "name", "size", "sealed", "labels"}},
 	{Name: "secrets", Columns: []string{"name", "updated", "encrypted"}},
 	{Name: "sinks", Columns: []string{"name", "delivered", "holder", "expires"}},
-	{Name: "ledger", Columns: []string{"seq", "correlation", "run", "record"}},
+	{Name: "revocations", Columns: []string{"kind", "name", "made", "expires"}},
+	{Name: "labels", Columns: []string{"owner", "agent", "label", "tool", "expires"}},
+	{Name: "counters", Columns: []string{"owner", "name", "expires", "amount"}},
+	{Name: "checkpoints", Columns: []string{"size", "signed", "kept", "edge", "note"}},
+	{Name: "pruned", Columns: []string{"nth", "height", "hash"}},
+	{Name: "ledger", Columns: []string{"seq", "correlation", "run", "record", "mark"}},
 }
 
 // A blob is bytes in a row, which would otherwise come back as text.

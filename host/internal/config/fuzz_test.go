@@ -3,6 +3,7 @@ package config_test
 import (
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -43,6 +44,28 @@ func FuzzTemplate(f *testing.F) {
 		braces := strings.NewReplacer("{", "", "}", "")
 		if len(template.Texts) != len(template.Names)+1 || braces.Replace(template.String()) != braces.Replace(text) {
 			t.Errorf("%q became %q around %q", text, template.Texts, template.Names)
+		}
+	})
+}
+
+func TestRates(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"6/s": time.Second, "6 / second": time.Second, "6/min": time.Minute, "6/m": time.Minute, "6/15 minutes": 15 * time.Minute, "6/Hour": time.Hour,
+		"6/day": 24 * time.Hour, "6/7d": 168 * time.Hour, "6/500ms": time.Second / 2, "6": 0, "6/": 0, "6/month": 0, "0/s": 0, "6/ns": 0, "6/99999d": 0,
+	} {
+		var rate config.Rate
+		if err := rate.UnmarshalText([]byte(text)); (err != nil) != (want == 0) || err == nil && (rate.Calls != 6 || rate.Per != config.Duration(want)) {
+			t.Errorf("%q gives %+v, %v", text, rate, err)
+		}
+	}
+}
+
+func FuzzRate(f *testing.F) {
+	f.Add("100/15min")
+	f.Fuzz(func(t *testing.T, text string) {
+		var rate config.Rate
+		if rate.UnmarshalText([]byte(text)) == nil && time.Duration(rate.Per)/time.Duration(rate.Calls) <= 0 {
+			t.Errorf("%q limits nothing: %+v", text, rate)
 		}
 	})
 }

@@ -7,16 +7,17 @@ import (
 
 // An HTTPRule grants requests. A nil list or map is one that was not given.
 type HTTPRule struct {
-	Place   Place
-	URL     Template         `yaml:"url" required:"true"`
-	Methods []string         `yaml:"methods" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS"`
-	Tools   []string         `yaml:"tools"`
-	Secret  *SecretUse       `yaml:"secret"`
-	Fields  map[string]Field `yaml:"fields"`
-	Max     *int             `yaml:"max"`
-	Read    bool             `yaml:"read"`
-	Private bool             `yaml:"private"`
-	Inbox   bool             `yaml:"inbox"`
+	Place      Place
+	URL        Template         `yaml:"url" required:"true"`
+	Methods    []string         `yaml:"methods" enum:"GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS"`
+	Tools      []string         `yaml:"tools"`
+	Secret     *SecretUse       `yaml:"secret"`
+	Capability bool             `yaml:"capability"`
+	Fields     map[string]Field `yaml:"fields"`
+	Max        *int             `yaml:"max"`
+	Read       bool             `yaml:"read"`
+	Private    bool             `yaml:"private"`
+	Inbox      bool             `yaml:"inbox"`
 }
 
 // A SecretUse names a secret and its place in a request.

@@ -48,6 +48,24 @@ func (s *Settings) NeedRestart(later *Settings) []string {
 // Shared is all that the settings say besides Process, without their comments and layout.
 func (s *Settings) Shared() string { return s.Place.node.content(processKeys...) }
 
+// Parts is Shared in pieces: each plugin's grants, each tool's settings, and each other key.
+func (s *Settings) Parts() map[string]string {
+	parts := map[string]string{}
+	if s.Place.node == nil {
+		return parts
+	}
+	for _, key := range s.Place.node.children {
+		if key.key == "plugins" || key.key == "tools" {
+			for _, one := range key.children {
+				parts[key.key+"."+one.key] = one.content()
+			}
+		} else if !slices.Contains(processKeys, key.key) {
+			parts[key.key] = key.content()
+		}
+	}
+	return parts
+}
+
 // Content is all that the manifest says, without its comments and layout.
 func (m *Manifest) Content() string { return m.Place.node.content() }
 

@@ -16,11 +16,16 @@ const SettingsFile = "toolgate.yaml"
 type Settings struct {
 	Place Place
 	Process
-	PublicURL string            `yaml:"public_url"`
-	Egress    Egress            `yaml:"egress"`
-	Secrets   map[string]Secret `yaml:"secrets"`
-	Plugins   map[string]Plugin `yaml:"plugins"`
-	Tools     map[string]Tool   `yaml:"tools"`
+	PublicURL string             `yaml:"public_url"`
+	Egress    Egress             `yaml:"egress"`
+	Secrets   map[string]Secret  `yaml:"secrets"`
+	Plugins   map[string]Plugin  `yaml:"plugins"`
+	Tools     map[string]Tool    `yaml:"tools"`
+	Rates     []RateRule         `yaml:"rates"`
+	Usage     map[string]Counter `yaml:"usage"`
+	Labels    Labels             `yaml:"labels"`
+	OIDC      *OIDC              `yaml:"oidc"`
+	Ledger    Ledger             `yaml:"ledger"`
 
 	Extensions map[string]Extension `yaml:"extensions"`
 	// Facts and Sinks name extensions.
@@ -37,6 +42,41 @@ type Egress struct {
 	// ProxySecret is the password of the user in Proxy.
 	ProxySecret string   `yaml:"proxy_secret"`
 	NoProxy     []string `yaml:"no_proxy"`
+	// Retries is how often a read is tried again.
+	Retries *int    `yaml:"retries"`
+	Breaker Breaker `yaml:"breaker"`
+}
+
+// A Breaker pauses the requests to a service after so many have failed in a row. Zero stands for the default.
+type Breaker struct {
+	Failures Count    `yaml:"failures"`
+	Pause    Duration `yaml:"pause"`
+}
+
+// Ledger is how long records are kept. Zero is for ever.
+type Ledger struct {
+	Retain Duration `yaml:"retain"`
+}
+
+// OIDC is the identity provider whose access tokens are accepted.
+type OIDC struct {
+	Place    Place
+	Issuer   string   `yaml:"issuer" required:"true"`
+	Audience []string `yaml:"audience"`
+	// Scopes are those that clients are told to ask for.
+	Scopes []string `yaml:"scopes"`
+	Claims Claims   `yaml:"claims"`
+	// Groups and Agents, if given, have the host's name for each of the provider's. No other counts.
+	Groups map[string]string `yaml:"groups"`
+	Agents map[string]string `yaml:"agents"`
+}
+
+// Claims names the claim that has each part of a caller.
+type Claims struct {
+	User   string `yaml:"user"`
+	Groups string `yaml:"groups"`
+	Tenant string `yaml:"tenant"`
+	Scopes string `yaml:"scopes"`
 }
 
 // A Secret says where a value comes from. With no source, it is in the
@@ -122,6 +162,10 @@ type Tool struct {
 	Effect   api.Effect `yaml:"effect" enum:"read,write,destructive"`
 	Scope    string     `yaml:"scope"`
 	Resource *Resource  `yaml:"resource"`
+	// Rate and Concurrency are for each user.
+	Rate        Rate     `yaml:"rate"`
+	Concurrency Count    `yaml:"concurrency"`
+	Labels      []string `yaml:"labels"`
 }
 
 // A Resource says which entities a call is about.
@@ -143,6 +187,9 @@ func ReadSettings(dir string, report *Report) *Settings {
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
 	if u, err := url.Parse(s.PublicURL); s.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
 		report.Errorf(s.Place.At("public_url"), "%q is not a URL; write it as in https://toolgate.corp.example", s.PublicURL)
+	}
+	if s.Ledger.Retain != 0 && s.Ledger.Retain < Duration(day) {
+		report.Errorf(s.Place.At("ledger", "retain"), "records are kept for at least a day, and m is minutes; write it as in 90d")
 	}
 	return s
 }

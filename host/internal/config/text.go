@@ -17,7 +17,7 @@ import (
 // Text reads what a person saved, of at most limit bytes. A byte order mark
 // gives the encoding, and without one it must be UTF-8.
 func Text(name string, from io.Reader, limit int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), int64(limit)+1))
+	text, err := io.ReadAll(io.LimitReader(Decoded(from), int64(limit)+1))
 	switch {
 	case err != nil:
 		return nil, fileError(name, err)
@@ -28,6 +28,11 @@ func Text(name string, from io.Reader, limit int) ([]byte, error) {
 		return nil, PlaceAt(name, text, at).Errorf("this is not UTF-8 text; save the file as UTF-8")
 	}
 	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), nil
+}
+
+// Decoded follows a byte order mark, if there is one.
+func Decoded(from io.Reader) io.Reader {
+	return transform.NewReader(from, unicode.BOMOverride(transform.Nop))
 }
 
 // ReadText reads a text file. A relative name starts at dir.

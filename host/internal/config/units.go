@@ -9,15 +9,22 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// A Duration is written as 10s or 2m.
+// A Duration is written as 10s, 2m or 30d.
 type Duration time.Duration
 
-// UnmarshalText parses a positive duration.
+const day = 24 * time.Hour
+
+// UnmarshalText parses a positive duration. The bound keeps every expiry within what a time can hold.
 func (d *Duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(strings.ReplaceAll(string(text), " ", ""))
-	if err != nil || parsed <= 0 {
-		return fmt.Errorf("%q is not a length of time; write it with a unit, as in 500ms, 10s or 2m", text)
+	written, unit := strings.ReplaceAll(string(text), " ", ""), time.Duration(1)
+	if days, ok := strings.CutSuffix(written, "d"); ok {
+		written, unit = days+"h", day/time.Hour
 	}
+	parsed, err := time.ParseDuration(written)
+	if err != nil || parsed <= 0 || parsed > 36500*day/unit {
+		return fmt.Errorf("%q is not a length of time; write it with a unit, as in 500ms, 10s, 2m, 24h or 30d", text)
+	}
+	parsed *= unit
 	*d = Duration(parsed)
 	return nil
 }

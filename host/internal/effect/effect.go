@@ -63,6 +63,13 @@ type Call struct {
 	ReadOnly bool
 	// Detach cuts the call loose from its caller, who can then no longer cancel it.
 	Detach func()
+	// Standing fails once the call has lost its authority.
+	Standing func() error
+	Delegate egress.Delegate
+	// Plugin is the name of the tool's, and Seed what the keys of its writes are made from.
+	Plugin string
+	Seed   func() string
+	Labels state.Labels
 
 	trail
 	written *grant.Allowance
@@ -79,8 +86,11 @@ func (c *Call) Module() ([]byte, error) { return c.Source() }
 func (c *Call) HTTP(ctx context.Context, request sandbox.Request) (sandbox.Response, error) {
 	_, span := tracing.Step(ctx, "http")
 	defer span.End()
+	if err := c.enter(); err != nil {
+		return sandbox.Response{}, err
+	}
 	if c.http == nil {
-		c.http = &egress.Session{Client: c.Egress, Grants: c.Claims.Grants.HTTP, MaxBytes: c.Limits.Response, Announce: c.announce}
+		c.http = &egress.Session{Client: c.Egress, Plugin: c.Plugin, Grants: c.Claims.Grants.HTTP, MaxBytes: c.Limits.Response, Announce: c.announce, Delegate: c.Delegate}
 	}
 	response, err := c.http.Do(ctx, request)
 	response.Failure, err = c.judge(err)
@@ -89,6 +99,9 @@ func (c *Call) HTTP(ctx context.Context, request sandbox.Request) (sandbox.Respo
 
 // File implements sandbox.Effects.
 func (c *Call) File(ctx context.Context, request sandbox.FileRequest) (sandbox.FileReply, error) {
+	if err := c.enter(); err != nil {
+		return sandbox.FileReply{}, err
+	}
 	if c.files == nil {
 		c.files = &files.Session{
 			Guard: c.Guard, Secrets: c.Secrets, Grants: c.Claims.Grants.Files,
@@ -104,6 +117,9 @@ func (c *Call) File(ctx context.Context, request sandbox.FileRequest) (sandbox.F
 func (c *Call) Query(ctx context.Context, request sandbox.Query) (sandbox.Reply, error) {
 	_, span := tracing.Step(ctx, "sql")
 	defer span.End()
+	if err := c.enter(); err != nil {
+		return sandbox.Reply{}, err
+	}
 	if c.sql == nil {
 		c.sql = &query.Session{Pools: c.Pools, Databases: c.Databases, Grants: c.Claims.Grants.SQL, MaxBytes: c.Limits.Response, Announce: c.announce}
 	}
@@ -114,10 +130,16 @@ func (c *Call) Query(ctx context.Context, request sandbox.Query) (sandbox.Reply,
 func (c *Call) State(ctx context.Context, request sandbox.StateRequest) (sandbox.Reply, error) {
 	_, span := tracing.Step(ctx, "state")
 	defer span.End()
-	session := state.Session{Store: c.Kept, Secrets: c.Secrets, Grant: c.Claims.Grants.State, User: c.Claims.User, Written: c.allowance(), Announce: c.announce}
+	if err := c.enter(); err != nil {
+		return sandbox.Reply{}, err
+	}
+	session := state.Session{
+		Store: c.Kept, Secrets: c.Secrets, Grant: c.Claims.Grants.State, User: c.Claims.User,
+		Written: c.allowance(), Announce: c.announce, Labels: c.Labels,
+	}
 	data, err := session.Do(request)
 	if _, refused := asRefusal(err); err != nil && !refused {
-		c.halted = err // The store has failed.
+		c.halted = err // The store has failed, or policy does not allow what was read.
 	}
 	return c.reply(data, err)
 }

@@ -2,9 +2,15 @@ package effect
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/toolgate/toolgate/host/internal/store"
 
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/ledger"
@@ -24,12 +30,17 @@ type trail struct {
 	// Refused is the last one that was not.
 	Refused  *grant.Refusal
 	refusals int
-	// halted is a failure of the store, after which nothing more may happen.
+	// writes counts the requests that write.
+	writes int
+	// halted is a failure of the store or a loss of authority, after which nothing more may happen.
 	halted error
 }
 
 // Wrote returns the last write that may have taken place, or nil.
 func (t *trail) Wrote() *grant.Act { return t.lastWrite(func(*grant.Act) bool { return true }) }
+
+// Left reports whether any effect may have taken place.
+func (t *trail) Left() bool { return slices.ContainsFunc(t.Acts, (*grant.Act).Left) }
 
 // Unanswered returns a write of which it is not known whether it took place, or nil.
 func (t *trail) Unanswered() *grant.Act {
@@ -43,6 +54,14 @@ func (t *trail) lastWrite(such func(*grant.Act) bool) (last *grant.Act) {
 		}
 	}
 	return last
+}
+
+// enter comes first in each host function.
+func (c *Call) enter() error {
+	if c.halted == nil {
+		c.halted = c.Standing()
+	}
+	return c.halted
 }
 
 // announce is the one door that every effect passes.
@@ -60,18 +79,33 @@ func (c *Call) announce(act *grant.Act, content []byte) error {
 		c.Detach()
 	}
 	record := c.recordOf(&act.Deed)
-	if record.Secret, record.Write = act.Secret, act.Write; content != nil {
+	if record.Secret, record.Capability, record.Write = act.Secret, act.Capability, act.Write; content != nil {
 		record.RequestDigest = c.Digest(content)
 	}
 	// Once the call itself is on record, a local read can wait for the next
 	// commit, which comes before anything that was read can leave.
 	if act.Local && !act.Write && len(c.Acts) > 0 {
 		c.Journal.Add(record)
-	} else if c.halted = c.Journal.Commit(record); c.halted != nil {
+	} else if c.halted = c.commit(act, record); c.halted != nil {
 		return c.halted
 	}
 	c.Acts = append(c.Acts, act)
-	return nil
+	return c.enter() // The commit may have taken a while.
+}
+
+func (c *Call) commit(act *grant.Act, record ledger.Record) error {
+	if !act.HTTP || !act.Write {
+		return c.Journal.Commit(record)
+	}
+	// The seed is settled only as the call's own key is taken, which may be in this very commit.
+	c.Journal.With(func(*store.Tx) error {
+		act.IdempotencyKey = uuid.NewHash(sha256.New(), uuid.Nil, fmt.Appendf(nil, "%s %d %v", c.Seed(), c.writes, act.Deed), 8).String()
+		record.IdempotencyKey = act.IdempotencyKey
+		c.Journal.Add(record)
+		return nil
+	})
+	c.writes++
+	return c.Journal.Commit()
 }
 
 func asRefusal(err error) (*grant.Refusal, bool) { return errors.AsType[*grant.Refusal](err) }
@@ -123,14 +157,17 @@ func (c *Call) recordOf(deed *grant.Deed) ledger.Record {
 		deed.Target = target
 	}
 	action := c.Secrets.ScrubText(deed.Action)
+	r := ledger.Record{Stage: ledger.Effect, User: c.Secrets.ScrubText(c.Claims.User), Agent: c.Secrets.ScrubText(c.Claims.Actor.Agent), Tool: c.Claims.Tool}
 	if !deed.HTTP {
 		if c.Discreet && !strings.HasPrefix(action, "sql.") {
 			target = ""
 		}
-		return ledger.Record{Stage: ledger.Effect, Action: action, Target: target}
+		r.Action, r.Target = action, target
+		return r
 	}
 	if parts := strings.SplitN(target, "/", 4); c.Discreet && len(parts) == 4 {
 		target = strings.Join(parts[:3], "/")
 	}
-	return ledger.Record{Stage: ledger.Effect, Method: action, URL: target}
+	r.Method, r.URL = action, target
+	return r
 }

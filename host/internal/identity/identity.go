@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 
@@ -41,21 +42,36 @@ type Token struct {
 
 // Check refuses a caller whose names could not be told apart in a record or a prompt.
 func Check(caller api.Caller) error {
-	const longest, mostScopes = 256, 256
-	if len(caller.Scopes) > mostScopes {
-		return fmt.Errorf("a caller has at most %d scopes", mostScopes)
+	const most = 256
+	if max(len(caller.Scopes), len(caller.Groups)) > most {
+		return fmt.Errorf("a caller has at most %d scopes, and as many groups", most)
 	}
-	for i, name := range append([]string{caller.User, caller.Agent}, caller.Scopes...) {
-		unprintable := !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
-		if unprintable || len(name) > longest || name != strings.TrimSpace(name) || name == "" && i != 1 {
-			return fmt.Errorf("the %s must be 1 to %d bytes of printable text, with no space around it", []string{"user", "agent", "scope"}[min(i, 2)], longest)
-		}
+	err := cmp.Or(CheckName("user", caller.User), CheckName("agent", cmp.Or(caller.Agent, "-")),
+		CheckName("tenant", cmp.Or(caller.Tenant, "-")), CheckName("token's id", cmp.Or(caller.Token, "-")))
+	for _, scope := range caller.Scopes {
+		err = cmp.Or(err, CheckName("scope", scope))
+	}
+	for _, group := range caller.Groups {
+		err = cmp.Or(err, CheckName("group", group))
+	}
+	return err
+}
+
+// CheckName is Check for one name.
+func CheckName(what, name string) error {
+	const longest = 256
+	unprintable := !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
+	if unprintable || len(name) > longest || name != strings.TrimSpace(name) || name == "" {
+		return fmt.Errorf("the %s must be 1 to %d bytes of printable text, with no space around it", what, longest)
 	}
 	return nil
 }
 
+// Prefix starts each of the host's own tokens, and IDPrefix its id.
+const Prefix, IDPrefix = "tg_", "tok-"
+
 // Create stores a new token and returns its text, which cannot be read back.
-func Create(s *store.Store, caller api.Caller, human bool, lifetime time.Duration) (string, *Token, error) {
+func Create(s *ledger.Ledger, caller api.Caller, human bool, lifetime time.Duration) (string, *Token, error) {
 	if err := Check(caller); err != nil {
 		return "", nil, err
 	}
@@ -63,12 +79,12 @@ func Create(s *store.Store, caller api.Caller, human bool, lifetime time.Duratio
 		return "", nil, errors.New("a token's lifetime must be more than zero")
 	}
 	now := s.Now().UTC().Truncate(time.Second)
-	t := &Token{ID: "tok-" + strings.ToLower(rand.Text()[:12]), Caller: caller, Human: human, Created: now, Expires: now.Add(lifetime)}
+	t := &Token{ID: IDPrefix + strings.ToLower(rand.Text()[:12]), Caller: caller, Human: human, Created: now, Expires: now.Add(lifetime)}
 	encoded, err := json.Marshal(t)
 	if err != nil {
 		return "", nil, err
 	}
-	text := "tg_" + rand.Text() + rand.Text()
+	text := Prefix + rand.Text() + rand.Text()
 	journal := ledger.NewJournal(s)
 	journal.With(func(tx *store.Tx) error {
 		return tx.Do("INSERT INTO tokens (digest, id, token) VALUES ($1, $2, $3)", capabilities.Digest([]byte(text)), t.ID, string(encoded))
@@ -103,7 +119,7 @@ func List(r store.Reader) ([]*Token, error) {
 }
 
 // Revoke ends a token, given its id or its text. When it returns, no process accepts the token.
-func Revoke(s *store.Store, which string) (revoked *Token, err error) {
+func Revoke(s *ledger.Ledger, which, reason string) (revoked *Token, err error) {
 	journal := ledger.NewJournal(s)
 	journal.With(func(tx *store.Tx) error {
 		tokens, err := query(tx, "WHERE id = $1 OR digest = $2", which, capabilities.Digest([]byte(which)))
@@ -114,13 +130,17 @@ func Revoke(s *store.Store, which string) (revoked *Token, err error) {
 			return nil
 		}
 		revoked.Revoked = tx.Now().UTC()
-		journal.Add(revoked.record("token.revoke"))
-		return tx.Do("UPDATE tokens SET revoked = $1 WHERE id = $2", tx.Now().UnixMilli(), revoked.ID)
+		record := revoked.record("token.revoke")
+		record.Message = reason
+		journal.Add(record)
+		tx.Later("UPDATE tokens SET revoked = $1 WHERE id = $2", tx.Now().UnixMilli(), revoked.ID)
+		// This is for its calls in progress, and the capabilities that it was given.
+		return revoke.Add(tx, revoke.Subject{Kind: revoke.Token, Name: revoked.ID}, tx.Now().Add(revoke.InProgress))
 	})
 	if err := journal.Commit(); err != nil {
 		return nil, err
 	}
-	time.Sleep(lease)
+	time.Sleep(max(lease, revoke.Lease))
 	return revoked, nil
 }
 
@@ -139,7 +159,7 @@ func query(r store.Reader, clause string, args ...any) (tokens []*Token, err err
 		t := &Token{}
 		tokens = append(tokens, t)
 		err := json.Unmarshal(encoded, t)
-		if revoked.Valid {
+		if t.Token = t.ID; revoked.Valid {
 			t.Revoked = time.UnixMilli(revoked.Int64).UTC()
 		}
 		return err

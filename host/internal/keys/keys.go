@@ -10,21 +10,23 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/natefinch/atomic"
 
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/store"
 )
 
 const size = 32
 
 // Keys are one workspace's keys, each with a single purpose.
 type Keys struct {
-	// Signing signs capabilities.
-	Signing ed25519.PrivateKey
-	digest  []byte
-	sealer  cipher.AEAD
+	checkpoints     ed25519.PrivateKey
+	digest, marking []byte
+	sealer          cipher.AEAD
 }
 
 // Save writes a key as a line of text, whole and durably, for the host's account alone.
@@ -40,17 +42,24 @@ func Read(path string) (*Keys, error) {
 	if err != nil || len(root) != size {
 		return nil, fmt.Errorf("%s is not a root key, which is %d hexadecimal digits; restore it from a backup", path, 2*size)
 	}
-	derived, err := hkdf.Key(sha256.New, root, nil, "toolgate: signing, digest, sealing", 3*size)
+	derived, err := hkdf.Key(sha256.New, root, nil, "toolgate: signing, digest, sealing", 5*size)
 	if err != nil {
 		return nil, err
 	}
-	block, err := aes.NewCipher(derived[2*size:])
+	part := slices.Collect(slices.Chunk(derived, size))
+	block, err := aes.NewCipher(part[2])
 	if err != nil {
 		return nil, err
 	}
-	k := &Keys{Signing: ed25519.NewKeyFromSeed(derived[:size]), digest: derived[size : 2*size]}
+	// Stored data fixes each key's place. The first is unused.
+	k := &Keys{digest: part[1], marking: part[3], checkpoints: ed25519.NewKeyFromSeed(part[4])}
 	k.sealer, err = cipher.NewGCMWithRandomNonce(block)
 	return k, err
+}
+
+// Ledger returns the ledger of a store that has this root key.
+func (k *Keys) Ledger(s *store.Store) (*ledger.Ledger, error) {
+	return ledger.New(s, k.marking, k.checkpoints)
 }
 
 // Digest returns a keyed digest: it shows which values are equal, and is no help in guessing one.

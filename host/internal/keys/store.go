@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -29,16 +30,50 @@ func Open(s *store.Store, path string) (k *Keys, err error) {
 	if err != nil {
 		return nil, err
 	}
-	const remedy = "put the key that the store was made with there, from another node or a backup, or name it in TOOLGATE_ROOT_KEY_FILE"
-	if k, err = Read(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s is missing; %s", path, remedy)
-	} else if err != nil {
-		return nil, err
+	if k, err = Read(path); err == nil {
+		_, err = k.Unseal(sealed, "key "+proof)
+		err = foreign(path, err != nil)
 	}
-	if _, err := k.Unseal(sealed, "key "+proof); err != nil {
-		return nil, fmt.Errorf("%s is not this store's root key; %s", path, remedy)
+	if err != nil {
+		return nil, unavailable(path, err)
 	}
 	return k, nil
+}
+
+// Check fails if the key is no longer at path. Taking it away stops a running host.
+func (k *Keys) Check(path string) error {
+	now, err := Read(path)
+	if err == nil {
+		err = foreign(path, !bytes.Equal(now.digest, k.digest))
+	}
+	return unavailable(path, err)
+}
+
+type unavailableError struct{ error }
+
+// Unavailable reports whether an error is that of a key that cannot be had.
+func Unavailable(err error) bool {
+	_, is := errors.AsType[*unavailableError](err)
+	return is
+}
+
+const remedy = "put the key that the store was made with there, from another node or a backup, or name it in TOOLGATE_ROOT_KEY_FILE"
+
+func foreign(path string, is bool) error {
+	if is {
+		return fmt.Errorf("%s is not this store's root key; %s", path, remedy)
+	}
+	return nil
+}
+
+func unavailable(path string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf("%s is missing; %s", path, remedy)
+	}
+	return &unavailableError{err}
 }
 
 // claim returns the store's proof, or nil if a store in use has neither that nor its key.

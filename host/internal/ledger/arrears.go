@@ -30,7 +30,7 @@ func (a Arrears) Owe(j *Journal, ending Record) {
 	if !j.begun {
 		return
 	}
-	ending.Time = j.store.Now().UTC()
+	ending.Time = j.ledger.Now().UTC()
 	select {
 	case a.owed <- debt{j, j.changes, ending}:
 	default:

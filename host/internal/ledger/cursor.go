@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/toolgate/toolgate/host/extension"
@@ -66,4 +68,35 @@ func (c cursor) batch(after int64, most int) (records []extension.Record, full b
 		return records, true, nil
 	}
 	return records, len(records) == most, err
+}
+
+// leastDelivered finds the sink that is furthest behind, among those that have ever begun and those named.
+func leastDelivered(r store.Reader, named []string) (least int64, sink string, err error) {
+	delivered := map[string]int64{}
+	for _, name := range named {
+		delivered[name] = 0
+	}
+	err = r.Query(func(scan store.Scan) error {
+		err := scan(&sink, &least)
+		delivered[sink] = least
+		return err
+	}, "SELECT name, delivered FROM sinks")
+	least, sink = math.MaxInt64, ""
+	for name, seq := range delivered {
+		if seq < least {
+			least, sink = seq, name
+		}
+	}
+	return least, sink, err
+}
+
+// ForgetSink lets pruning go past a sink that is no longer used.
+func (l *Ledger) ForgetSink(name string) error {
+	return l.Record(&Record{Stage: Admin, Action: "audit.forget_sink", Target: name}, func(tx *store.Tx) error {
+		forgotten, err := tx.Exec("DELETE FROM sinks WHERE name = $1", name)
+		if err == nil && forgotten == 0 {
+			return fmt.Errorf("no sink called %q has been given records", name)
+		}
+		return err
+	})
 }

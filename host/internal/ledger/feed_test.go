@@ -16,7 +16,7 @@ import (
 
 func withRecords(t *testing.T, clock *testkit.Clock, count int) *store.Store {
 	s := testkit.Database(t, clock)()
-	testkit.Must(t, ledger.NewJournal(s).Commit(make([]ledger.Record, count)...))
+	testkit.Must(t, ledger.NewJournal(testkit.Ledger(t, s)).Commit(make([]ledger.Record, count)...))
 	return s
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
+	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -22,9 +23,10 @@ type Journal struct {
 	// Correlation and Run label every record that is not yet committed.
 	Correlation, Run string
 
-	store   *store.Store
+	ledger  *Ledger
 	records [][]byte
 	changes []func(*store.Tx) error
+	after   []func()
 	err     error
 	// begun is set once the ledger may have a record of this journal's.
 	begun bool
@@ -41,14 +43,14 @@ type attempt struct {
 }
 
 // NewJournal returns a journal with a new correlation id.
-func NewJournal(s *store.Store) *Journal { return &Journal{Correlation: NewID(), store: s} }
+func NewJournal(l *Ledger) *Journal { return &Journal{Correlation: NewID(), ledger: l} }
 
 // Add queues a record, with the time unless it has one. It is encoded here so that the one writer need not.
 func (j *Journal) Add(r Record) {
 	if r.Time.IsZero() {
-		r.Time = j.store.Now().UTC()
+		r.Time = j.ledger.Now().UTC()
 	}
-	encoded, err := json.Marshal(&r, jsontext.AllowInvalidUTF8(true))
+	encoded, err := json.Marshal(&r, jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
 	if err != nil {
 		j.err = fmt.Errorf("encode a %s record: %w", r.Stage, err)
 	}
@@ -58,12 +60,18 @@ func (j *Journal) Add(r Record) {
 // With queues a change for the next commit. The change may add records.
 func (j *Journal) With(change func(*store.Tx) error) { j.changes = append(j.changes, change) }
 
+// Changing reports whether a change is queued.
+func (j *Journal) Changing() bool { return len(j.changes) > 0 }
+
+// After has a function called if the next commit is known to have succeeded.
+func (j *Journal) After(committed func()) { j.after = append(j.after, committed) }
+
 // Commit makes everything queued durable, or none of it. A failure drops the
 // changes, the records that they added and those given here, since these say
 // what would have been. Earlier records stay, to be committed with the failure's.
 func (j *Journal) Commit(records ...Record) error {
-	changes, kept := j.changes, len(j.records)
-	j.changes = nil
+	changes, after, kept := j.changes, j.after, len(j.records)
+	j.changes, j.after = nil, nil
 	for _, r := range records {
 		j.Add(r)
 	}
@@ -71,7 +79,7 @@ func (j *Journal) Commit(records ...Record) error {
 		return nil
 	}
 	this := &attempt{carried: kept}
-	err := j.store.Write(func(tx *store.Tx) error {
+	err := j.ledger.Write(func(tx *store.Tx) error {
 		for _, change := range changes {
 			if err := change(tx); err != nil {
 				return err
@@ -85,17 +93,15 @@ func (j *Journal) Commit(records ...Record) error {
 	}
 	if err == nil {
 		kept, j.begun, j.doubt = 0, true, nil
+		for _, committed := range after {
+			committed()
+		}
 	} else if failed, ok := errors.AsType[*store.Error](err); ok && failed.Uncertain && this.first != "" {
 		j.begun, j.doubt = true, this
 	}
 	j.records = j.records[:kept]
 	return err
 }
-
-var table = &store.Table{Name: "ledger", Columns: []string{"seq", "correlation", "run", "record"}}
-
-// LastSeq returns the number of the latest record, or zero.
-func LastSeq(r store.Reader) (int64, error) { return table.Last(r) }
 
 func (j *Journal) append(tx *store.Tx, this *attempt) error {
 	if j.err != nil {
@@ -115,11 +121,15 @@ func (j *Journal) append(tx *store.Tx, this *attempt) error {
 		return err
 	}
 	for i, record := range records {
-		text := `{"seq":` + strconv.FormatInt(seq, 10) + `,"correlation_id":"` + j.Correlation + `",` + string(record[1:])
-		if tx.Append(table, seq, j.Correlation, sql.NullString{String: j.Run, Valid: j.Run != ""}, text); i == 0 {
+		r := row{correlation: j.Correlation, run: sql.NullString{String: j.Run, Valid: j.Run != ""}}
+		text := opening(seq) + `"correlation_id":"` + j.Correlation + `",` + string(record[1:])
+		if tx.Append(table, seq, r.correlation, r.run, text, j.ledger.mark(tlog.RecordHash([]byte(text)), &r)); i == 0 {
 			this.seq, this.first = seq, text
 		}
 		seq++
 	}
 	return nil
 }
+
+// opening is how a record starts.
+func opening(seq int64) string { return `{"seq":` + strconv.FormatInt(seq, 10) + "," }

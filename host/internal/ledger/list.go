@@ -1,7 +1,14 @@
 package ledger
 
 import (
+	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )
@@ -11,31 +18,131 @@ type Filter struct {
 	Correlation string
 	// Run chooses the whole of every call that the run took part in.
 	Run string
+	// Fields has the text that each of these members must be.
+	Fields map[string]string
+	// Since and Until bound a record's time, and Until is outside.
+	Since, Until time.Time
 	// Limit keeps only the latest so many.
 	Limit int
 }
 
 // List streams records, oldest first, as the bytes that were stored.
 func List(r store.Reader, filter Filter, each func(record []byte) error) error {
-	query, args := "SELECT seq, record FROM ledger WHERE TRUE", []any{}
-	add := func(clause string, value any) {
-		args = append(args, value)
-		query += fmt.Sprintf(clause, len(args))
+	last, err := LastSeq(r)
+	if err != nil {
+		return err
 	}
-	if filter.Correlation != "" {
-		add(" AND correlation = $%d", filter.Correlation)
+	return filter.list(r, last, each)
+}
+
+// Tail is List, and then goes on with new records until ctx ends. rest is called whenever it has caught up.
+func Tail(ctx context.Context, r store.Reader, filter Filter, each func(record []byte) error, rest func() error) error {
+	last, err := LastSeq(r)
+	if err == nil {
+		err = filter.list(r, last, each)
 	}
-	if filter.Run != "" {
-		add(" AND correlation IN (SELECT correlation FROM ledger WHERE run = $%d)", filter.Run)
-	}
-	if filter.Limit > 0 {
-		add(" ORDER BY seq DESC LIMIT $%d", filter.Limit)
-	}
-	return r.Query(func(scan store.Scan) error {
-		var record []byte
-		if err := scan(&record); err != nil {
+	for err == nil {
+		if err := rest(); err != nil {
 			return err
 		}
-		return each(record)
-	}, "SELECT record FROM ("+query+") AS chosen ORDER BY seq", args...)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pollEvery):
+		}
+		after := last
+		if last, err = LastSeq(r); err == nil {
+			err = filter.scan(r, after, last, "", func(r *row) error { return each(r.text) })
+		}
+	}
+	return err
+}
+
+// Mentions reports whether a member has a text in any of the latest so many records.
+func Mentions(r store.Reader, member, text string, latest int64) (bool, error) {
+	last, err := LastSeq(r)
+	if err == nil {
+		err = Filter{Fields: map[string]string{member: text}}.scan(r, last-latest, last, " DESC", func(*row) error { return errStop })
+	}
+	if errors.Is(err, errStop) {
+		return true, nil
+	}
+	return false, err
+}
+
+func (f Filter) list(from store.Reader, last int64, each func([]byte) error) error {
+	after, left := int64(0), f.Limit
+	if left > 0 {
+		if err := f.scan(from, 0, last, " DESC", func(r *row) error {
+			if left--; left > 0 {
+				return nil
+			}
+			after = r.seq - 1
+			return errStop
+		}); err != nil && !errors.Is(err, errStop) {
+			return err
+		}
+	}
+	return f.scan(from, after, last, "", func(r *row) error { return each(r.text) })
+}
+
+// scan goes through the chosen records among some, a page at a time where there may be many.
+func (f Filter) scan(from store.Reader, after, last int64, order string, each func(*row) error) error {
+	clause, args := "WHERE seq > $1 AND seq <= $2", []any{after, last}
+	for condition, value := range map[string]string{
+		" AND correlation = $%d": f.Correlation,
+		" AND correlation IN (SELECT correlation FROM ledger WHERE run = $%d)": f.Run,
+	} {
+		if value != "" {
+			args = append(args, value)
+			clause += fmt.Sprintf(condition, len(args))
+		}
+	}
+	chooses := f.matcher()
+	for count := step; count == step; {
+		count, args[0], args[1] = 0, after, last
+		if err := rows(from, func(r *row) error {
+			if count++; order == "" {
+				after = r.seq
+			} else {
+				last = r.seq - 1
+			}
+			if !chooses(r.text) {
+				return nil
+			}
+			return each(r)
+		}, fmt.Sprint(clause, " ORDER BY seq", order, " LIMIT ", step), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// matcher parses only the records that have each wanted member somewhere, which may be in an input.
+func (f Filter) matcher() func(record []byte) bool {
+	wanted := map[string][]byte{}
+	for name, value := range f.Fields {
+		wanted[name], _ = jsontext.AppendQuote(nil, value)
+	}
+	return func(record []byte) bool {
+		for _, value := range wanted {
+			if !bytes.Contains(record, value) {
+				return false
+			}
+		}
+		if len(wanted) == 0 && f.Since.IsZero() && f.Until.IsZero() {
+			return true
+		}
+		var r struct {
+			Time  time.Time                 `json:"time"`
+			Other map[string]jsontext.Value `json:",inline"`
+		}
+		_ = json.Unmarshal(record, &r) // One that is damaged has no member to choose it by.
+		for name, value := range wanted {
+			if !bytes.Equal(r.Other[name], value) {
+				return false
+			}
+		}
+		return !r.Time.Before(f.Since) && (f.Until.IsZero() || r.Time.Before(f.Until))
+	}
 }

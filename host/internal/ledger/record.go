@@ -1,5 +1,3 @@
-// Package ledger keeps the evidence: records in one gapless sequence, which
-// are never changed once written.
 package ledger
 
 import (
@@ -37,6 +35,8 @@ type Record struct {
 	User   string   `json:"user,omitzero"`
 	Agent  string   `json:"agent,omitzero"`
 	Scopes []string `json:"scopes,omitempty"`
+	Groups []string `json:"groups,omitempty"`
+	Tenant string   `json:"tenant,omitzero"`
 	Token  string   `json:"token,omitzero"`
 	Tool   string   `json:"tool,omitzero"`
 
@@ -51,6 +51,9 @@ type Record struct {
 	Permits   []string     `json:"permits,omitempty"`
 	Reasons   []api.Reason `json:"reasons,omitempty"`
 	Policy    string       `json:"policy,omitzero"`
+	// Labels are those that policy saw or, in an execution, that its result has.
+	Labels []string         `json:"labels,omitempty"`
+	Usage  map[string]int64 `json:"usage,omitempty"`
 	// Version is that of the workspace.
 	Version  string `json:"version,omitzero"`
 	Approval string `json:"approval,omitzero"`
@@ -61,11 +64,12 @@ type Record struct {
 	Grants     json.RawMessage `json:"grants,omitzero"`
 
 	// URL has no query, which RequestDigest covers together with the body.
-	Method        string `json:"method,omitzero"`
-	URL           string `json:"url,omitzero"`
-	RequestDigest string `json:"request_digest,omitzero"`
-	Secret        string `json:"secret,omitzero"`
-	Write         bool   `json:"write,omitzero"`
+	Method         string `json:"method,omitzero"`
+	URL            string `json:"url,omitzero"`
+	RequestDigest  string `json:"request_digest,omitzero"`
+	Secret         string `json:"secret,omitzero"`
+	IdempotencyKey string `json:"idempotency_key,omitzero"`
+	Write          bool   `json:"write,omitzero"`
 
 	Start time.Time `json:"start,omitzero"`
 	End   time.Time `json:"end,omitzero"`
@@ -77,9 +81,20 @@ type Record struct {
 	// ReplayOf is the correlation id of the earlier write that answered this one.
 	ReplayOf string `json:"replay_of,omitzero"`
 
+	Changes []Change `json:"changes,omitempty"`
+	// Through is the last record that was pruned or adopted.
+	Through int64 `json:"through,omitzero"`
+
 	Status  api.Status `json:"status,omitzero"`
 	Code    api.Code   `json:"code,omitzero"`
 	Message string     `json:"message,omitzero"`
 	// Detail is for the operator, and was not shown to the caller.
 	Detail string `json:"detail,omitzero"`
+}
+
+// A Change is that of one part of the workspace, by its digests. A part that is new has no From.
+type Change struct {
+	Part string `json:"part"`
+	From string `json:"from,omitzero"`
+	To   string `json:"to,omitzero"`
 }

@@ -97,6 +97,9 @@ func (n *Node) Ready() error {
 	if v.Leave(); err != nil {
 		return err
 	}
+	if _, err := n.Ring(); err != nil {
+		return err
+	}
 	return n.Store.Writable()
 }
 

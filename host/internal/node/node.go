@@ -58,13 +58,11 @@ type Options struct {
 type Node struct {
 	*State
 	// Started has the settings of the process, which no reload changes.
-	Started  *config.Settings
-	Sandbox  *sandbox.Sandbox
-	Issuer   *capabilities.Issuer
-	Verifier *capabilities.Verifier
-	// Holder stands for a key that is made at start and kept by nobody. So a
-	// capability for it can be spent in this node, and nowhere else.
-	Holder  capabilities.Holder
+	Started *config.Settings
+	Sandbox *sandbox.Sandbox
+	// Prover has a key that is made at start, and never leaves this process. So a
+	// capability for it can be spent by this node, and by nobody else.
+	Prover  *capabilities.Prover
 	Command func(words string) string
 	Arrears ledger.Arrears
 	// Observe, if set before the first call, is told of each. tool is "" unless there is such a one.
@@ -73,6 +71,7 @@ type Node struct {
 	options  Options
 	localURL string
 	following
+	leased     leased
 	lifetime   context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -93,9 +92,11 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	n.background.Go(n.poll)
+	n.background.Go(n.renewAuthority)
 	n.background.Go(n.sweep)
 	if o.Role == Serving {
 		n.background.Go(n.report)
+		n.background.Go(n.tendLedger)
 	}
 	// New records could hide that the store came back without its latest ones.
 	n.background.Go(func() { n.Arrears.Pay(n.lifetime, n.locate) })
@@ -113,7 +114,7 @@ func (n *Node) start(ctx context.Context) error {
 	}
 	n.Started = w.Settings
 	n.ListeningAt(w.Settings.Listen, w.Settings.TLS != nil)
-	if err := errors.Join(n.openCapabilities(), n.openSandbox(w.Memory())); err != nil {
+	if err := errors.Join(n.openProver(), n.openSandbox(w.Memory())); err != nil {
 		return err
 	}
 	v, err := n.openVersion(ctx, w)
@@ -136,18 +137,11 @@ func (n *Node) ListeningAt(address string, secure bool) {
 	}
 }
 
-func (n *Node) openCapabilities() (err error) {
-	holder, _, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return err
+func (n *Node) openProver() error {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err == nil {
+		n.Prover, err = capabilities.NewProver(key)
 	}
-	if n.Holder, err = capabilities.HolderOf(holder); err != nil {
-		return err
-	}
-	if n.Issuer, err = capabilities.NewIssuer(n.Keys.Signing); err != nil {
-		return err
-	}
-	n.Verifier, err = capabilities.NewVerifier(n.Issuer.Keys())
 	return err
 }
 

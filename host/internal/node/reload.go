@@ -90,12 +90,12 @@ func (n *Node) activateAtStart(ctx context.Context, active string, w *workspace.
 
 // tryPlugins starts those that changed. One that was broken before does not hold up a change of policy.
 func (n *Node) tryPlugins(ctx context.Context, w *workspace.Workspace) error {
-	active, err := rollout.Revisions(n.Store)
+	active, err := rollout.ActiveContents(n.Store)
 	if err != nil {
 		return err
 	}
 	for _, plugin := range w.Plugins {
-		if active[plugin.Name] != w.Revisions[plugin.Name] {
+		if active.Revisions[plugin.Name] != w.Revisions[plugin.Name] {
 			_, failure := n.Prepare(ctx, plugin)
 			err = errors.Join(err, failure)
 		}
@@ -127,7 +127,7 @@ func (n *Node) activate(from string, w *workspace.Workspace) error {
 	if err := n.locate(); err != nil {
 		return err
 	}
-	return rollout.Activate(n.Store, from, w.Version, w.Revisions)
+	return rollout.Activate(n.Ledger, from, w.Version, rollout.Contents{Revisions: w.Revisions, Parts: w.Parts})
 }
 
 func (n *Node) warnOfRestart(w *workspace.Workspace) {

@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/keys"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/secret"
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/workspace"
@@ -25,9 +26,10 @@ import (
 // State is a workspace's keys and database. It needs no more of the workspace's files
 // than where the store is, so that tokens can be revoked and the ledger read while those are broken.
 type State struct {
-	Store *store.Store
-	Keys  *keys.Keys
-	Inbox egress.Inbox
+	Store  *store.Store
+	Keys   *keys.Keys
+	Ledger *ledger.Ledger
+	Inbox  egress.Inbox
 	// Stored is the encrypted store of secrets.
 	Stored *secret.Stored
 	Log    *slog.Logger
@@ -72,6 +74,9 @@ func OpenState(dir string, o Options) (*State, error) {
 	if s.Keys, err = keys.Open(s.Store, workspace.RootKeyFile(s.dir)); err == nil {
 		s.place, err = s.Store.Place()
 	}
+	if err == nil {
+		s.Ledger, err = s.Keys.Ledger(s.Store)
+	}
 	// This finds a store that was set back before any write can hide that. Only calls are refused for it.
 	if err == nil {
 		err = s.locate()
@@ -80,7 +85,7 @@ func OpenState(dir string, o Options) (*State, error) {
 		return nil, errors.Join(err, s.Store.Close())
 	}
 	s.Inbox = egress.Inbox(filepath.Join(s.dir, workspace.StateDir, "inbox.jsonl"))
-	s.Stored = &secret.Stored{Store: s.Store, Keys: s.Keys, KeyFile: workspace.SecretsKeyFile(s.dir), Apart: os.Getenv(workspace.SecretsKeyVariable) != ""}
+	s.Stored = &secret.Stored{Store: s.Ledger, Keys: s.Keys, KeyFile: workspace.SecretsKeyFile(s.dir), Apart: os.Getenv(workspace.SecretsKeyVariable) != ""}
 	return s, nil
 }
 
@@ -143,7 +148,11 @@ func Restore(dir string, o Options, from io.Reader) (_ backup.Voided, err error)
 		}
 	}()
 	if from == nil {
-		return backup.InPlace(s.Store, s.lastSeen().Position)
+		k, err := keys.Open(s.Store, workspace.RootKeyFile(s.dir))
+		if err != nil {
+			return backup.Voided{}, err
+		}
+		return backup.InPlace(s.Store, k, s.lastSeen().Position)
 	}
 	k, err := keys.Read(workspace.RootKeyFile(s.dir))
 	if err != nil {
@@ -152,10 +161,12 @@ func Restore(dir string, o Options, from io.Reader) (_ backup.Voided, err error)
 	return backup.Restore(s.Store, k, s.lastSeen().Position, from)
 }
 
-// Close notes how far the store has come, and closes it.
+// Close signs the ledger, notes how far the store has come, and closes it.
 func (s *State) Close() error {
 	if s.locate() == nil {
-		_ = s.remember("") // The work is done, and must not be reported as failed.
+		// The work is done, and must not be reported as failed.
+		_, _ = s.Ledger.Sign(0)
+		_ = s.remember("")
 	}
 	return s.Store.Close()
 }

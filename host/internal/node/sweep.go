@@ -7,20 +7,29 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/approval"
+	"github.com/toolgate/toolgate/host/internal/keys"
+	"github.com/toolgate/toolgate/host/internal/label"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/rollout"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/usage"
 )
 
 const sweepEvery = 5 * time.Second
+
+// Sweep removes all that has expired.
+func Sweep(tx *store.Tx) error {
+	return errors.Join(once.Sweep(tx), approval.Sweep(tx), usage.Sweep(tx), label.Sweep(tx), revoke.Sweep(tx), keys.Sweep(tx))
+}
 
 // sweep starts at once, so that short-lived processes do their share.
 func (n *Node) sweep() {
 	for {
 		if n.stands().err == nil {
-			if err := n.Store.Write(func(tx *store.Tx) error { return errors.Join(once.Sweep(tx), approval.Sweep(tx)) }); err != nil {
+			if err := n.Store.Write(Sweep); err != nil {
 				n.Log.Warn("expired state could not be removed", "error", err)
 			}
 		}

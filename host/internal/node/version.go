@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/effect/query"
 	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/extend"
+	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/secret"
 	"github.com/toolgate/toolgate/host/internal/worker"
@@ -25,6 +26,8 @@ type Version struct {
 	*Node
 	effect.Services
 	Workspace *workspace.Workspace
+	// Provider is nil unless the settings have oidc.
+	Provider *identity.Provider
 
 	unavailable []error
 	extensions  map[string]*extend.Supervisor
@@ -60,6 +63,9 @@ func (v *Version) openServices() {
 	v.Egress = egress.NewClient(egress.SystemNetwork, w.Exit, v.Secrets, v.Inbox)
 	v.Secrets.Transport = v.Egress
 	v.Guard, v.Pools, v.Kept = w.Guard, &query.Pools{Secrets: v.Secrets}, state.Store{Store: v.Store, Keys: v.Keys}
+	if oidc := w.Settings.OIDC; oidc != nil {
+		v.Provider = identity.NewProvider(oidc, []string{v.PublicURL() + "/mcp", v.PublicURL()}, v.Egress, v.Store.Now, v.Log)
+	}
 }
 
 // begin starts what a version does in the background.

@@ -22,6 +22,15 @@ func Spend(tx *store.Tx, claims *capabilities.Claims) error {
 	return err
 }
 
+// CheckUnspent tells a replay from other faults. Only Spend can rule one out.
+func CheckUnspent(r store.Reader, claims *capabilities.Claims) error {
+	found, err := store.One(r, []any{new(string)}, "SELECT id FROM spent WHERE expires = $1 AND id = $2", claims.Expires*1000, claims.ID)
+	if found {
+		return capabilities.ErrReplayed
+	}
+	return err
+}
+
 var spent = &store.Table{Name: "spent", Columns: []string{"expires", "id"}}
 
 // SpendUnseen is Spend for a capability that has never left the call that made it. Nothing

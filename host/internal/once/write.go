@@ -6,7 +6,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 
-// Retention is how long a write is remembered.
+// Retention is how long a write is remembered once its outcome is known.
 const Retention = 24 * time.Hour
 
 // State is what is known of an earlier write.
@@ -20,6 +20,8 @@ const (
 	Delivered   State = "delivered"
 	// Unknown means that the write may or may not have happened.
 	Unknown State = "unknown"
+	// Undone is one that an operator found not to have happened. It only lends its seed to the next try.
+	Undone State = "undone"
 )
 
 // A Write is one attempt at a call that changes something.
@@ -30,6 +32,10 @@ type Write struct {
 	Key string
 	// Attempt is new for each try, even under one capability. Only that attempt can finish or release the key.
 	Attempt string
+	// Seed is what the keys of its requests are made from. Begin keeps that of an earlier try.
+	Seed string
+	// Harmless marks a call that changes nothing, and is held only for its key.
+	Harmless bool
 }
 
 // Keyless reports whether the caller gave no key.
@@ -40,7 +46,7 @@ type Earlier struct {
 	Write
 	State       State
 	Correlation string
-	// Result is what Finish stored.
+	// Result is what Finish stored. It is empty if that was lost.
 	Result []byte
 }
 
@@ -50,47 +56,67 @@ func (e *Earlier) Error() string { return "an earlier write is " + string(e.Stat
 // same key, or the same call under any key if its outcome is unknown. Two keys
 // otherwise make two writes, but with no key on either side, a repeat of a
 // write whose result has not been delivered cannot be told from a retry.
-func (w Write) Check(r store.Reader) error {
+func (w Write) Check(r store.Reader) error { return w.check(r, func(*Earlier) {}) }
+
+func (w Write) check(r store.Reader, undone func(*Earlier)) error {
 	now := r.Now().UnixMilli()
 	return r.Query(func(scan store.Scan) error {
 		var e Earlier
 		var deadline int64
-		if err := scan(&e.Key, &e.Call, &e.Attempt, &e.Correlation, &e.State, &deadline, &e.Result); err != nil {
+		if err := scan(&e.Key, &e.Call, &e.Attempt, &e.Correlation, &e.State, &deadline, &e.Result, &e.Seed); err != nil {
 			return err
 		}
 		if e.State == Running && deadline <= now {
 			e.State = Unknown // Its process died.
 		}
-		keyless := w.Keyless() || e.Keyless()
-		if e.Key == w.Key || e.State == Unknown || keyless {
+		if e.State == Undone {
+			undone(&e)
+		} else if e.Key == w.Key || e.State == Unknown || w.Keyless() || e.Keyless() {
 			return &e
 		}
 		return nil
-	}, `SELECT id, call, attempt, correlation, state, deadline, result FROM writes
+	}, `SELECT id, call, attempt, correlation, state, deadline, result, seed FROM writes
 		WHERE (id = $1 OR call = $2 AND state <> 'delivered') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
 }
 
 // Begin holds the write's key. If Finish does not follow within the given
 // time, the outcome counts as unknown.
-func (w Write) Begin(tx *store.Tx, correlation string, within time.Duration) error {
-	if err := w.Check(tx); err != nil {
+func (w *Write) Begin(tx *store.Tx, correlation string, within time.Duration) error {
+	if err := w.check(tx, func(undone *Earlier) {
+		if undone.Call == w.Call {
+			w.Seed = undone.Seed
+			tx.Later("DELETE FROM writes WHERE id = $1", undone.Key)
+		}
+	}); err != nil {
 		return err
 	}
-	w.insert(tx, correlation, Running, tx.Now().Add(within), nil)
+	deadline, expires := tx.Now().Add(within), store.Never
+	if w.Harmless {
+		expires = deadline.UnixMilli()
+	}
+	w.insert(tx, correlation, Running, deadline, expires, nil)
 	return nil
 }
 
 // Inherit stores under this write's key the result of an earlier one that answered it.
 func (w Write) Inherit(tx *store.Tx, earlier *Earlier) error {
-	w.insert(tx, earlier.Correlation, Delivered, tx.Now(), earlier.Result)
+	w.insert(tx, earlier.Correlation, Delivered, tx.Now(), expiry(tx, Delivered), earlier.Result)
 	return nil
 }
 
-func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, result []byte) {
-	tx.Later("DELETE FROM writes WHERE id = $1 AND expires <= $2", w.Key, tx.Now().UnixMilli())
-	tx.Later(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`,
-		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), deadline.Add(Retention).UnixMilli(), result)
+// expiry holds a write of unknown outcome until it is settled. If that lapsed, a retry would send it again.
+func expiry(tx *store.Tx, state State) int64 {
+	if state == Unknown {
+		return store.Never
+	}
+	return tx.Now().Add(Retention).UnixMilli()
+}
+
+func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, expires int64, result []byte) {
+	tx.Later("DELETE FROM writes WHERE id = $1 AND (expires <= $2 OR state = 'undone')", w.Key, tx.Now().UnixMilli())
+	tx.Later(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result, seed)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`,
+		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), expires, result, w.Seed)
 }
 
 // Deliver notes that the caller has the result. Only a key still refers to it then.
@@ -105,7 +131,7 @@ func (w Write) Deliver(tx *store.Tx) error {
 // Finish records how the write ended.
 func (w Write) Finish(tx *store.Tx, state State, result []byte) error {
 	tx.Later("UPDATE writes SET state = $1, result = $2, expires = $3 WHERE id = $4 AND attempt = $5 AND state = 'running'",
-		string(state), result, tx.Now().Add(Retention).UnixMilli(), w.Key, w.Attempt)
+		string(state), result, expiry(tx, state), w.Key, w.Attempt)
 	return nil
 }
 

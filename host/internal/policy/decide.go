@@ -21,6 +21,7 @@ type Request struct {
 	Input     map[string]any
 	Now       time.Time
 	Facts     types.EntityGetter
+	History
 }
 
 // A Decision is the strongest outcome over a request's resources.
@@ -44,6 +45,7 @@ var (
 	scopeRequired = &Rule{ID: "scope-required", Outcome: api.Deny, Text: "The caller's token lacks the scope that this tool needs."}
 	factsMissing  = &Rule{ID: "facts-missing", Outcome: api.Defer, Text: "The host does not have the facts to decide this yet."}
 	factsFailed   = &Rule{ID: "facts-unavailable", Outcome: api.Defer, Text: "The host cannot read its facts at the moment."}
+	unsettled     = &Rule{ID: "history-changing", Outcome: api.Defer, Text: "Other calls keep changing what policy says of this one."}
 	outOfDate     = &Rule{ID: "version-inactive", Outcome: api.Defer, Text: "This host does not have the policies that are in force."}
 )
 
@@ -51,6 +53,9 @@ var (
 func OutOfDate(cause error) Decision {
 	return Decision{Outcome: api.Defer, Rules: []*Rule{outOfDate}, Detail: cause.Error()}
 }
+
+// Unsettled is the decision for a call whose labels or usage changed under each of its decisions.
+func Unsettled() Decision { return Decision{Outcome: api.Defer, Rules: []*Rule{unsettled}} }
 
 // FactsUnavailable is the decision for a call whose facts could not be read.
 func FactsUnavailable(cause error) Decision {
@@ -81,7 +86,7 @@ func (s *Set) Decide(r Request) (Decision, error) {
 		}
 	}
 	facts := withActions{r.Facts, s.actions}
-	request := cedar.Request{Principal: User(r.Caller.User), Action: g.action, Context: g.context(r.Caller, input, types.NewDatetime(r.Now))}
+	request := cedar.Request{Principal: User(r.Caller.User), Action: g.action, Context: g.context(r.Caller, input, types.NewDatetime(r.Now), stringSet(r.Labels), s.usage(r.Usage))}
 
 	d := Decision{Outcome: api.Allow}
 	for _, request.Resource = range r.Resources {
@@ -150,18 +155,22 @@ func (g *governed) inScope(caller api.Caller) bool {
 	return g.Scope == "" || slices.Contains(caller.Scopes, g.Scope)
 }
 
-func (g *governed) context(caller api.Caller, input, now types.Value) types.Record {
-	scopes := make([]types.Value, len(caller.Scopes))
-	for i, scope := range caller.Scopes {
-		scopes[i] = types.String(scope)
-	}
+func (g *governed) context(caller api.Caller, input, now, labels, usage types.Value) types.Record {
 	return types.NewRecord(types.RecordMap{
 		"input":  input,
 		"agent":  agent(caller.Agent),
-		"scopes": types.NewSet(scopes...),
+		"scopes": stringSet(caller.Scopes),
 		"now":    now,
 		"egress": types.Boolean(g.Egress),
-		"labels": types.Set{},
-		"usage":  types.Record{},
+		"labels": labels,
+		"usage":  usage,
 	})
+}
+
+func stringSet(texts []string) types.Set {
+	values := make([]types.Value, len(texts))
+	for i, text := range texts {
+		values[i] = types.String(text)
+	}
+	return types.NewSet(values...)
 }

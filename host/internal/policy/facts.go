@@ -158,6 +158,9 @@ func neighbours(entity types.Entity) []types.EntityUID {
 // Roots returns the entities from which all that a tool's rules can see is reached.
 func (s *Set) Roots(caller api.Caller, tool string, resources []types.EntityUID) []types.EntityUID {
 	roots := append([]types.EntityUID{User(caller.User), agent(caller.Agent)}, resources...)
+	if hasClaims(caller) {
+		roots = append(roots, neighbours(s.claimed(caller))...)
+	}
 	g := s.tools[tool]
 	if g.Resource == nil {
 		roots = append(roots, g.Entity())

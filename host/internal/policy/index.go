@@ -19,6 +19,8 @@ type bucket struct {
 
 	reads    reads
 	mentions []types.EntityUID
+	// heeds is for any tool, and heedsEgress for one with egress.
+	heeds, heedsEgress Heeds
 }
 
 func (b *bucket) add(r *Rule) {
@@ -29,6 +31,9 @@ func (b *bucket) add(r *Rule) {
 		b.anywhere = append(b.anywhere, r)
 	}
 	b.reads.merge(r.reads)
+	if b.heedsEgress.note(r.reads); !r.needsEgress() {
+		b.heeds.note(r.reads)
+	}
 	b.mentions = append(b.mentions, r.mentions...)
 }
 
@@ -38,6 +43,7 @@ type governed struct {
 	action  types.EntityUID
 	buckets []*bucket
 	reads   reads
+	heeds   Heeds
 }
 
 func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityMap) map[string]*governed {
@@ -62,6 +68,8 @@ func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityM
 			if b := buckets[uid]; b != nil {
 				g.buckets, used[b] = append(g.buckets, b), true
 				g.reads.merge(&b.reads)
+				heeds := map[bool]Heeds{false: b.heeds, true: b.heedsEgress}[tool.Egress]
+				g.heeds = Heeds{g.heeds.Labels || heeds.Labels, g.heeds.Usage || heeds.Usage}
 			}
 		}
 		indexed[name] = g

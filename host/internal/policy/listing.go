@@ -9,7 +9,7 @@ import (
 )
 
 // Could reports whether some call of a tool by this caller might be permitted.
-// It evaluates as far as it can with the arguments, time and resource unknown.
+// It evaluates as far as it can with the arguments, time, history and resource unknown.
 func (s *Set) Could(caller api.Caller, tool string, facts types.EntityGetter) bool {
 	g := s.tools[tool]
 	if !g.inScope(caller) {
@@ -20,7 +20,7 @@ func (s *Set) Could(caller api.Caller, tool string, facts types.EntityGetter) bo
 		Principal: User(caller.User),
 		Action:    g.action,
 		Resource:  eval.Variable("resource"),
-		Context:   g.context(caller, eval.Variable("input"), eval.Variable("now")),
+		Context:   g.context(caller, eval.Variable("input"), eval.Variable("now"), eval.Variable("labels"), eval.Variable("usage")),
 	}
 	if g.Resource == nil {
 		env.Resource = g.Entity()

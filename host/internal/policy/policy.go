@@ -1,5 +1,5 @@
-// Package policy decides calls by Cedar. It does no I/O after loading: facts
-// and the time come in as values.
+// Package policy decides calls by Cedar. It does no I/O after loading: facts,
+// the time, labels and usage come in as values.
 package policy
 
 import (
@@ -39,6 +39,10 @@ type Source struct {
 	ResourceTypes []string
 	// Ceded are the types that will be left to a resolver, and so need not fit in the files.
 	Ceded []string
+	// Counters name the members of context.usage.
+	Counters []string
+	// TenantClaim is where the settings map a claim to the tenant, if they do.
+	TenantClaim *config.Place
 }
 
 // A Set is validated policies, indexed for the tools that they govern.
@@ -53,13 +57,14 @@ type Set struct {
 	validator        *validate.Validator
 	// actions holds the tools and their groups. Cedar finds an action's groups
 	// among the entities, not in the schema.
-	actions types.EntityMap
-	tools   map[string]*governed
+	actions  types.EntityMap
+	tools    map[string]*governed
+	counters []string
 }
 
 // Load parses and validates the source. The Set is usable only if report has no error.
 func Load(source Source, report *config.Report) *Set {
-	s := &Set{actions: actionEntities(source.Tools)}
+	s := &Set{actions: actionEntities(source.Tools), counters: source.Counters}
 	rules := parseRules(source.Policies, report)
 	facts := parseFacts(source.Entities, report)
 	declared := parseSchemas(source.Schemas, report)

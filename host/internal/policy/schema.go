@@ -78,11 +78,14 @@ func generateSchema(source Source, actions types.EntityMap, rules []*Rule, decla
 			s.Entities[name] = entity
 		}
 	}
-	addActions(s, source.Tools, actions, rules)
+	if source.TenantClaim != nil {
+		addTenant(s, *source.TenantClaim, report)
+	}
+	addActions(s, source, actions, rules)
 	return s
 }
 
-func addActions(s *schema.Schema, tools map[string]*registry.Tool, actions types.EntityMap, rules []*Rule) {
+func addActions(s *schema.Schema, source Source, actions types.EntityMap, rules []*Rule) {
 	// An absent action applies to nothing, so a rule that names one still validates.
 	for _, r := range rules {
 		for _, uid := range slices.Concat(r.actions(), r.mentions) {
@@ -95,7 +98,11 @@ func addActions(s *schema.Schema, tools map[string]*registry.Tool, actions types
 		s.Actions[uid] = schema.Action{Entity: entity}
 	}
 	strings := schema.SetType{Element: schema.StringType{}}
-	for name, tool := range tools {
+	usage := schema.RecordType{}
+	for _, name := range source.Counters {
+		usage[types.String(name)] = schema.Attribute{Type: schema.LongType{}}
+	}
+	for name, tool := range source.Tools {
 		s.Actions[action(name)] = schema.Action{Entity: actions[action(name)], AppliesTo: &schema.AppliesTo{
 			Principals: []types.EntityType{userType},
 			Resources:  []types.EntityType{tool.ResourceType()},
@@ -106,7 +113,7 @@ func addActions(s *schema.Schema, tools map[string]*registry.Tool, actions types
 				"now":    {Type: schema.ExtensionType("datetime")},
 				"egress": {Type: schema.BoolType{}},
 				"labels": {Type: strings},
-				"usage":  {Type: schema.RecordType{}},
+				"usage":  {Type: usage},
 			},
 		}}
 	}

@@ -105,6 +105,9 @@ func (s *Set) advice(fault string) string {
 	if suggestion := config.Suggest(name, maps.Keys(names)); suggestion != "" && !names[name] {
 		return suggestion
 	}
+	if strings.Contains(match[1], "usage") {
+		return "; declare the counter under usage in " + config.SettingsFile
+	}
 	return `; narrow the rule to the tools and entities that have it, or test with "has" first`
 }
 

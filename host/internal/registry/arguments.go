@@ -100,7 +100,7 @@ func (t *Tool) Argument(path string) (*Shape, error) {
 		}
 	}
 	if shape.HoldsWriteOnly() {
-		return nil, fmt.Errorf("argument %q is writeOnly, and a template would put it in the ledger; use another", path)
+		return nil, fmt.Errorf("argument %q is writeOnly, and this would put it in the ledger; use another", path)
 	}
 	return shape, nil
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -15,6 +16,8 @@ import (
 )
 
 var toolName = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_-]{0,63}$`)
+
+var labelName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.:/-]{0,63}$`)
 
 // CheckName says why a tool cannot have a name, or returns nil.
 func CheckName(name string) error {
@@ -33,6 +36,9 @@ type Tool struct {
 	Export   string
 	Scope    string
 	Resource *config.Resource
+	// Labels are those of its results, and Rate limits each user's calls of it.
+	Labels []string
+	Rate   config.RateRule
 	// Shape is the structure of the arguments.
 	Shape        *Shape
 	HasWriteOnly bool
@@ -91,7 +97,7 @@ func settingsOf(plugin, name string, settings map[string]config.Tool, report *co
 	if !ok || finalName == key || more.Name != "" {
 		return chosen, []string{key}
 	}
-	if chosen.Effect != "" || chosen.Scope != "" || chosen.Resource != nil {
+	if !reflect.DeepEqual(chosen, config.Tool{Place: chosen.Place, Name: chosen.Name}) {
 		report.Errorf(more.Place, "tool %s also has settings under %s; keep them in one place", finalName, key)
 	}
 	more.Name = finalName
@@ -109,6 +115,8 @@ func newTool(plugin string, declared config.ManifestTool, settings config.Tool, 
 		Export:   cmp.Or(declared.Export, declared.Name),
 		Scope:    settings.Scope,
 		Resource: settings.Resource,
+		Labels:   settings.Labels,
+		Rate:     config.RateRule{Per: []string{"user", "tool"}, Rate: settings.Rate, Concurrency: settings.Concurrency},
 		place:    declared.Place.At("name"),
 		key:      plugin + "." + declared.Name,
 	}
@@ -117,6 +125,11 @@ func newTool(plugin string, declared config.ManifestTool, settings config.Tool, 
 	}
 	if err := CheckName(tool.Name); err != nil {
 		report.Errorf(tool.place, "%v", err)
+	}
+	for i, label := range tool.Labels {
+		if !labelName.MatchString(label) {
+			report.Errorf(settings.Place.At("labels").Item(i), "%q cannot be a label; use lower-case words, as in labels: [untrusted, private]", label)
+		}
 	}
 	if err := tool.compile(declared, report); err != nil {
 		tool.Withheld = true

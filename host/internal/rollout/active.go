@@ -4,6 +4,8 @@ package rollout
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/ledger"
@@ -41,23 +43,31 @@ func WasActive(r store.Reader, version string) (bool, error) {
 	return store.One(r, []any{&version}, "SELECT version FROM replaced WHERE version = $1", version)
 }
 
-// Revisions returns a digest for each plugin of the active version.
-func Revisions(r store.Reader) (revisions map[string]string, _ error) {
-	var encoded []byte
-	if _, err := store.One(r, []any{&encoded}, "SELECT plugins FROM active"); err != nil {
-		return nil, err
+// Contents are digests of a version, by name.
+type Contents struct {
+	// Revisions has each plugin as the sandbox takes it, and Parts all that a record of a change names.
+	Revisions, Parts map[string]string
+}
+
+// ActiveContents returns those of the active version.
+func ActiveContents(r store.Reader) (c Contents, _ error) {
+	var revisions, parts []byte
+	if _, err := store.One(r, []any{&revisions, &parts}, "SELECT plugins, parts FROM active"); err != nil {
+		return c, err
 	}
-	return revisions, json.Unmarshal(encoded, &revisions)
+	err := errors.Join(json.Unmarshal(revisions, &c.Revisions), json.Unmarshal(parts, &c.Parts))
+	return c, err
 }
 
 // Activate replaces a version, which must have been read before the files of
 // the next were: then a slow process cannot bring old files back.
-func Activate(s *store.Store, from, to string, revisions map[string]string) error {
-	encoded, err := json.Marshal(revisions)
-	if err != nil || from == to {
+func Activate(l *ledger.Ledger, from, to string, contents Contents) error {
+	revisions, revisionsErr := json.Marshal(contents.Revisions)
+	parts, partsErr := json.Marshal(contents.Parts)
+	if err := errors.Join(revisionsErr, partsErr); err != nil || from == to {
 		return err
 	}
-	journal := ledger.NewJournal(s)
+	journal := ledger.NewJournal(l)
 	journal.With(func(tx *store.Tx) error {
 		switch now, err := Active(tx); {
 		case err != nil || now == to:
@@ -65,13 +75,36 @@ func Activate(s *store.Store, from, to string, revisions map[string]string) erro
 		case now != from:
 			return ErrOvertaken
 		case from != None:
-			journal.Add(ledger.Record{Stage: ledger.Admin, Action: "reload", Version: to, Message: "in place of " + from})
+			before, err := ActiveContents(tx)
+			if err != nil {
+				return err
+			}
+			// A sink takes records of a modest size.
+			const perRecord = 100
+			for changes := changesOf(before.Parts, contents.Parts); ; changes = changes[perRecord:] {
+				journal.Add(ledger.Record{Stage: ledger.Admin, Action: "reload", Version: to, Message: "in place of " + from, Changes: changes[:min(perRecord, len(changes))]})
+				if len(changes) <= perRecord {
+					break
+				}
+			}
 			tx.Later("INSERT INTO replaced (version) VALUES ($1) ON CONFLICT DO NOTHING", from)
 			tx.Later("UPDATE active SET changed = $1", tx.Now().UnixMilli())
 		}
-		return tx.Do("UPDATE active SET version = $1, plugins = $2", to, string(encoded))
+		return tx.Do("UPDATE active SET version = $1, plugins = $2, parts = $3", to, string(revisions), string(parts))
 	})
 	return journal.Commit()
+}
+
+func changesOf(before, after map[string]string) (changes []ledger.Change) {
+	all := map[string]string{}
+	maps.Copy(all, before)
+	maps.Copy(all, after)
+	for _, part := range slices.Sorted(maps.Keys(all)) {
+		if before[part] != after[part] {
+			changes = append(changes, ledger.Change{Part: part, From: before[part], To: after[part]})
+		}
+	}
+	return changes
 }
 
 // Suspend leaves no version active.

@@ -30,7 +30,7 @@ func CheckName(name string) error {
 
 // Stored is the secrets in the database, each encrypted to an age identity.
 type Stored struct {
-	Store *store.Store
+	Store *ledger.Ledger
 	Keys  *keys.Keys
 	// KeyFile holds the identity if it exists, or if the operator wants it Apart.
 	// Otherwise that is in the database, sealed under the root key. The first Set makes it.
@@ -94,9 +94,7 @@ func (s *Stored) Remove(name string) error {
 }
 
 func (s *Stored) change(action, name string, change func(*store.Tx) error) error {
-	journal := ledger.NewJournal(s.Store)
-	journal.With(change)
-	return journal.Commit(ledger.Record{Stage: ledger.Admin, Action: action, Secret: name})
+	return s.Store.Record(&ledger.Record{Stage: ledger.Admin, Action: action, Secret: name}, change)
 }
 
 // encrypt refuses a key that does not open what is stored, so that one key always opens all of it.

@@ -19,9 +19,10 @@ func BenchmarkCeiling(b *testing.B) {
 	for _, delay := range []time.Duration{0, time.Millisecond} {
 		address := testkit.DistantPostgres(b, delay)
 		nodes := []*store.Store{openPostgres(b, address), openPostgres(b, address), openPostgres(b, address)}
+		ledgers := []*ledger.Ledger{testkit.Ledger(b, nodes[0]), testkit.Ledger(b, nodes[1]), testkit.Ledger(b, nodes[2])}
 		var turn atomic.Int64
 		call := func() {
-			s := nodes[turn.Add(1)%3]
+			s := ledgers[turn.Add(1)%3]
 			journal, claims := ledger.NewJournal(s), &capabilities.Claims{ID: ledger.NewID(), Expires: s.Now().Add(capabilities.Lifetime).Unix()}
 			journal.With(func(tx *store.Tx) error { return once.SpendUnseen(tx, claims) })
 			for range 4 {

@@ -68,7 +68,7 @@ func TestProcessesShareOneSequenceWithNoGaps(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 60 {
 		group.Go(func() {
-			journal := ledger.NewJournal(stores[i%3])
+			journal := ledger.NewJournal(testkit.Ledger(t, stores[i%3]))
 			for range 5 {
 				journal.Add(ledger.Record{Stage: ledger.Admin, Message: "a\x00\xff"})
 			}
@@ -165,7 +165,9 @@ func TestANewerSchemaIsRefusedAtStartAndWhileRunning(t *testing.T) {
 }
 
 func TestEachOlderDatabaseOpensWhole(t *testing.T) {
-	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "replaced", "nodes"}}
+	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "replaced", "nodes"},
+		5: {"checkpoints", "pruned", "signers", "revocations", "labels", "counters", "rates", "running"}}
+	widened := []string{"ledger DROP mark", "epoch DROP revocations", "state DROP labels", "writes DROP seed", "active DROP parts"}
 	if len(added) != store.Schema+1 {
 		t.Fatal("a migration is not tested")
 	}
@@ -173,7 +175,10 @@ func TestEachOlderDatabaseOpensWhole(t *testing.T) {
 		open, later := opener(t), slices.Concat(added[version+1:]...)
 		old, err := open()
 		testkit.Must(t, err)
-		do(t, old, "INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')", fmt.Sprint("DELETE FROM schema_version WHERE version_id > ", version))
+		for _, change := range widened {
+			do(t, old, "ALTER TABLE "+change)
+		}
+		do(t, old, "INSERT INTO ledger VALUES (1, 'c', NULL, 'kept')", "INSERT INTO writes VALUES ('k', 'c', 'a', 'c', 'unknown', 1, 2, NULL)", fmt.Sprint("DELETE FROM schema_version WHERE version_id > ", version))
 		for _, table := range later {
 			do(t, old, "DROP TABLE "+table)
 		}
@@ -183,6 +188,9 @@ func TestEachOlderDatabaseOpensWhole(t *testing.T) {
 		testkit.Must(t, err)
 		if count(t, s, "SELECT COUNT(*) FROM ledger WHERE record = 'kept' AND NOT EXISTS (SELECT 1 FROM "+strings.Join(later, ", ")+")") != 1 {
 			t.Errorf("version %d lost its record", version)
+		}
+		if count(t, s, fmt.Sprint("SELECT COUNT(*) FROM writes WHERE expires = ", store.Never)) != 1 {
+			t.Errorf("version %d would forget a write of unknown outcome", version)
 		}
 		testkit.Must(t, s.Close())
 	}

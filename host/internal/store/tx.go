@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -97,6 +98,9 @@ func (tx *Tx) Do(query string, args ...any) error {
 	_, err := tx.Exec(query, args...)
 	return err
 }
+
+// Never is the expiry of a row that stays until it is deleted.
+const Never int64 = math.MaxInt64
 
 // Expire deletes the rows of a table that expire by a given time. It stops
 // after some, so that a backlog holds nobody up.

@@ -14,6 +14,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/keys"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
@@ -89,4 +91,25 @@ func RunSQL(t testing.TB, dsn, script string) {
 	defer session.Close(ctx)
 	_, err = session.Exec(ctx, script)
 	Must(t, err)
+}
+
+// RootKey is one that tests share.
+const RootKey = "5d1f0c8e7b6a49382716f5e4d3c2b1a09f8e7d6c5b4a39281706f5e4d3c2b1a0"
+
+// Keys returns those of RootKey.
+func Keys(t testing.TB) *keys.Keys {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "root.key")
+	Must(t, os.WriteFile(file, []byte(RootKey), 0o600))
+	k, err := keys.Read(file)
+	Must(t, err)
+	return k
+}
+
+// Ledger returns that of a store, under RootKey.
+func Ledger(t testing.TB, s *store.Store) *ledger.Ledger {
+	t.Helper()
+	l, err := Keys(t).Ledger(s)
+	Must(t, err)
+	return l
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/effect/query"
+	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -38,7 +39,12 @@ type Tool struct {
 	From *Plugin
 	// Reach is the most that its grants let it do.
 	Reach grant.Reach
-	rules []grant.Rule
+	// Rates are the limits that cover it, and Counters the names of those that count it.
+	Rates    []config.RateRule
+	Counters []string
+	// Stateful is set if it has a grant of state.
+	Stateful bool
+	rules    []grant.Rule
 }
 
 func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[string]*registry.Tool, report *config.Report) {
@@ -74,6 +80,9 @@ func (p *Plugin) addTool(registered *registry.Tool) *Tool {
 	for _, rule := range p.rules {
 		if narrowed := rule.For(registered); narrowed != nil {
 			tool.rules, tool.Reach = append(tool.rules, narrowed), max(tool.Reach, narrowed.Reach())
+			if _, ok := narrowed.(state.Rule); ok {
+				tool.Stateful = true
+			}
 		}
 	}
 	tool.Egress = tool.Reach == grant.LetsOut

@@ -71,7 +71,9 @@ func (w *Workspace) checkSecrets(report *config.Report) {
 		if source.OAuth == nil {
 			continue
 		}
-		egress.CheckTokenURL(source.OAuth, report)
+		if !egress.Guarded(source.OAuth.TokenURL) {
+			report.Errorf(source.OAuth.Place.At("token_url"), "write token_url as in https://login.example.com/oauth/token; only loopback may use http")
+		}
 		if declared[source.OAuth.ClientSecret].OAuth != nil {
 			report.Errorf(source.OAuth.Place.At("client_secret"), "client_secret names a secret that is not itself an access token")
 		}

@@ -21,18 +21,24 @@ func shortDigest(parts ...any) string {
 func (w *Workspace) identify(dir string, manifests []*config.Manifest, source policy.Source, report *config.Report) {
 	w.digestModules(dir, report)
 	parts := []any{w.Settings.Shared()}
-	w.Revisions = map[string]string{}
+	w.Revisions, w.Parts = map[string]string{}, map[string]string{}
+	for key, content := range w.Settings.Parts() {
+		w.Parts[config.SettingsFile+": "+key] = shortDigest(content)
+	}
 	for i, p := range w.Plugins {
 		p.runnable.Revision = shortDigest(fmt.Sprintf("%#v", p.runnable))
 		w.Revisions[p.Name] = p.runnable.Revision
-		parts = append(parts, manifests[i].Content(), p.runnable.Digest)
+		manifest := manifests[i].Content()
+		parts = append(parts, manifest, p.runnable.Digest)
+		w.Parts[manifests[i].Place.File], w.Parts[p.file] = shortDigest(manifest), p.runnable.Digest
 	}
 	for _, file := range slices.Concat(source.Policies, source.Schemas, source.Entities) {
-		parts = append(parts, file.Name, sha256.Sum256(file.Content))
+		sum := sha256.Sum256(file.Content)
+		parts, w.Parts[file.Name] = append(parts, file.Name, sum), fmt.Sprintf("sha256:%x", sum)
 	}
 	for _, name := range w.Named() {
 		content, _ := config.ReadText(dir, name, maxPolicyBytes) // Its reader has said what is wrong with it.
-		parts = append(parts, content)
+		parts, w.Parts[name] = append(parts, content), shortDigest(content)
 	}
 	w.Version = shortDigest(parts...)
 }

@@ -53,6 +53,8 @@ type Workspace struct {
 	// Version is a digest of all of it, and Revisions has one for each plugin as the sandbox takes it.
 	Version   string
 	Revisions map[string]string
+	// Parts has a digest for each policy file, module, manifest and part of the settings.
+	Parts map[string]string
 
 	Settings   *config.Settings
 	Plugins    []*Plugin
@@ -106,6 +108,8 @@ func load(dir string) (*Workspace, error) {
 	for _, manifest := range manifests {
 		w.addPlugin(dir, manifest, tools, report)
 	}
+	w.addRates(tools, report)
+	w.addCounters(tools, report)
 	w.Exit = egress.NewExit(dir, w.Settings.Egress, report)
 	w.addExtensions(dir, report)
 	w.checkSettings(report)
@@ -115,7 +119,10 @@ func load(dir string) (*Workspace, error) {
 	}
 
 	maps.DeleteFunc(tools, func(_ string, tool *registry.Tool) bool { return tool.Withheld })
-	source.Tools = tools
+	source.Tools, source.Counters = tools, slices.Sorted(maps.Keys(w.Settings.Usage))
+	if oidc := w.Settings.OIDC; oidc != nil && oidc.Claims.Tenant != "" {
+		source.TenantClaim = new(oidc.Place.At("claims", "tenant"))
+	}
 	for _, tool := range w.Settings.Tools {
 		if tool.Resource != nil {
 			source.ResourceTypes = append(source.ResourceTypes, tool.Resource.Type)
@@ -169,4 +176,28 @@ func (w *Workspace) checkSettings(report *config.Report) {
 		}
 	}
 	w.checkSecrets(report)
+	w.checkPublicURL(report)
+}
+
+// checkPublicURL refuses to guess the name by which other systems know this host.
+func (w *Workspace) checkPublicURL(report *config.Report) {
+	s := w.Settings
+	need := func(at config.Place, why string) {
+		if s.PublicURL == "" {
+			report.Errorf(at, "%s; set public_url, as in https://toolgate.corp.example", why)
+		}
+	}
+	if s.OIDC != nil {
+		need(s.OIDC.Place, "tokens are issued for this host's URL")
+		if !egress.Guarded(s.OIDC.Issuer) {
+			report.Errorf(s.OIDC.Place.At("issuer"), "write issuer as the iss of its tokens, as in https://login.corp.example; only loopback may use http")
+		}
+	}
+	for _, plugin := range s.Plugins {
+		for _, rule := range plugin.HTTP {
+			if rule.Capability {
+				need(rule.Place.At("capability"), "a service knows its issuer by this host's URL")
+			}
+		}
+	}
 }

@@ -110,16 +110,20 @@ tools:
     # Policy decides by the recipient's domain, and defers one that it has no facts about.
     resource: {type: Domain, id: "{recipient}", as: email_domain, missing: defer}
 
+  # An agent that was given results with both labels must ask before it sends anything out.
+  inventory_search: {labels: [private]}
+
   # A path needs no facts.
-  files_list: {resource: &path {type: Path, id: "{path}", as: path, missing: empty}}
-  files_read: {resource: *path}
+  files_list: {resource: &path {type: Path, id: "{path}", as: path, missing: empty}, labels: [private]}
+  files_read: {resource: *path, labels: [private]}
   files_write: {resource: *path}
 
   # A worker or a repository that is not in the facts is denied, and so is a caller without the scope.
   read_health: {resource: &worker {type: Worker, id: "{worker}"}, scope: "workers:read"}
   restart_worker: {resource: *worker, scope: "workers:restart"}
 
-  github_issue_list: {resource: &repo {type: Repo, id: "{owner}/{repo}", as: lowercase}}
-  github_issue_get: {resource: *repo}
+  # Anyone can write an issue. Give a private repository "labels": ["private"] in entities.json.
+  github_issue_list: {resource: &repo {type: Repo, id: "{owner}/{repo}", as: lowercase}, labels: [untrusted]}
+  github_issue_get: {resource: *repo, labels: [untrusted]}
   github_issue_comment: {resource: *repo, scope: "issues:write"}
   github_issue_create: {resource: *repo, scope: "issues:write"}

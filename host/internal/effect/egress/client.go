@@ -21,6 +21,7 @@ type Client struct {
 	transports map[route]*http.Transport
 	secrets    *secret.Secrets
 	inbox      Inbox
+	breakers   breakers
 }
 
 // A route is a kind of connection. Each has a pool of its own.
@@ -32,7 +33,7 @@ type route struct {
 
 // NewClient returns a Client.
 func NewClient(network Network, exit Exit, secrets *secret.Secrets, inbox Inbox) *Client {
-	c := &Client{network, exit, map[route]*http.Transport{}, secrets, inbox}
+	c := &Client{network, exit, map[route]*http.Transport{}, secrets, inbox, breakers{limit: exit.failures, pause: exit.pause, failing: map[upstream]*breaker{}}}
 	for _, r := range []route{{}, {private: true}, {proxied: true}} {
 		for _, r.single = range []bool{false, true} {
 			c.transports[r] = c.newTransport(r)
@@ -86,8 +87,11 @@ func (c *Client) roundTrip(r *http.Request, way route, trace *httptrace.ClientTr
 	return c.transports[way].RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))
 }
 
-// RoundTrip makes a request of the host's own, to a URL that the operator wrote.
+// RoundTrip makes a request of the host's own, to a URL that the operator wrote or that such a one leads to.
 func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !Guarded(r.URL.String()) {
+		return nil, errors.New("only loopback may be reached without https")
+	}
 	return c.roundTrip(r, route{private: true}, &httptrace.ClientTrace{})
 }
 

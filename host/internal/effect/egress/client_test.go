@@ -25,8 +25,8 @@ import (
 func TestANameIsCheckedAtEachConnection(t *testing.T) {
 	n := &nowhere{address: publicAddress}
 	s, _ := session(t, n.network(), `{url: "https://a.example/"}`, nil)
-	if _, err := s.Do(t.Context(), sandbox.Request{URL: "https://a.example/"}); !errors.Is(err, errDialed) || n.lookups.Load() != 1 {
-		t.Errorf("got %v, after %d look-ups", err, n.lookups.Load())
+	if _, err := s.Do(t.Context(), sandbox.Request{URL: "https://a.example/"}); !errors.Is(err, errDialed) || n.lookups.Load() != 3 {
+		t.Errorf("with two retries, got %v, after %d look-ups", err, n.lookups.Load())
 	}
 	n.address = "10.0.0.1"
 	if _, err := s.Do(t.Context(), sandbox.Request{URL: "https://a.example/"}); !refused(err) {

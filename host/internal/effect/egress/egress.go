@@ -22,13 +22,18 @@ const maxRedirects = 5
 // A Session is the egress of one call. One goroutine uses it at a time.
 type Session struct {
 	Client *Client
+	Plugin string
 	Grants []capabilities.HTTPGrant
 	// MaxBytes bounds the body of a request, and the decoded body of a response.
 	MaxBytes int
 	Announce grant.Announce
+	Delegate Delegate
 
 	used map[*capabilities.HTTPGrant]usage
 }
+
+// Delegate gives a request a new capability for the service at an origin, with a proof, and returns the capability's id.
+type Delegate func(r *http.Request, origin string, body []byte) (id string, err error)
 
 type usage struct{ requests, writes int }
 

@@ -1,27 +1,38 @@
 package egress
 
 import (
+	"cmp"
 	"crypto/x509"
 	"net/url"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
-// An Exit is how requests leave this machine. The zero value goes direct, and trusts the system's authorities.
+// An Exit is how requests leave this machine. The zero value goes direct, trusts the system's authorities, and tries each request once.
 type Exit struct {
 	roots *x509.CertPool
 	proxy *url.URL
 	// password names a secret.
 	password string
 	choose   func(*url.URL) (*url.URL, error)
+
+	retries, failures int
+	pause             time.Duration
 }
 
 // NewExit checks the egress settings. Files are read from dir.
 func NewExit(dir string, source config.Egress, report *config.Report) Exit {
-	e := Exit{password: source.ProxySecret}
+	e := Exit{
+		password: source.ProxySecret, retries: *cmp.Or(source.Retries, new(defaultRetries)),
+		failures: cmp.Or(int(source.Breaker.Failures), defaultFailures), pause: cmp.Or(time.Duration(source.Breaker.Pause), defaultPause),
+	}
+	if e.retries > maxRetries {
+		report.Errorf(source.Place.At("retries"), "a read is tried again at most %d times", maxRetries)
+	}
 	if source.CA != "" {
 		var err error
 		if e.roots, err = config.ReadRoots(dir, source.CA); err != nil {
@@ -56,14 +67,12 @@ func (e Exit) proxies(u *url.URL) bool {
 	return proxy != nil
 }
 
-// CheckTokenURL reports a URL that a client secret must not be sent to.
-func CheckTokenURL(oauth *config.OAuth, report *config.Report) {
-	u, err := url.Parse(oauth.TokenURL)
-	var t target
-	if err == nil {
-		t, err = parseTarget(u, false)
+// Guarded reports whether a URL is one on whose way nobody can read or change a request.
+func Guarded(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
 	}
-	if err != nil || t.inTheClear() {
-		report.Errorf(oauth.Place.At("token_url"), "write token_url as in https://login.example.com/oauth/token; only loopback may use http")
-	}
+	t, err := parseTarget(u, false)
+	return err == nil && !t.inTheClear()
 }

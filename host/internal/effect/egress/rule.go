@@ -34,7 +34,7 @@ type Rule struct {
 func NewRule(dir string, source config.HTTPRule, placeholders []string, report *config.Report) *Rule {
 	r := &Rule{source: source, pinned: map[string]string{}, grant: capabilities.HTTPGrant{
 		Methods: source.Methods, Max: grant.DefaultMaxReads, MaxWrites: grant.DefaultMaxWrites,
-		Read: source.Read, Private: source.Private, Inbox: source.Inbox,
+		Read: source.Read, Private: source.Private, Inbox: source.Inbox, Capability: source.Capability,
 	}}
 	if source.Methods == nil {
 		r.grant.Methods = []string{http.MethodGet, http.MethodHead}
@@ -55,6 +55,11 @@ func NewRule(dir string, source config.HTTPRule, placeholders []string, report *
 		if err == nil && pattern.inTheClear() {
 			report.Errorf(source.URL.Place, "secret %s would cross the network in the clear; use https", source.Secret.Name)
 		}
+	}
+	if at := source.Place.At("capability"); source.Capability && source.Secret != nil {
+		report.Errorf(at, "a capability goes in place of a secret; keep one of them")
+	} else if source.Capability && err == nil && pattern.inTheClear() {
+		report.Errorf(at, "a capability would cross the network in the clear; use https")
 	}
 	for name, field := range source.Fields {
 		if field.File != "" {

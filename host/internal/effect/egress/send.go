@@ -32,18 +32,42 @@ func (h *hopper) RoundTrip(guest *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	r.URL.Host, r.Host = c.target.authority(), ""
+	last := s.persist(r.Context(), deedOf(r), c, func() answer { return s.try(r.Clone(r.Context()), body, c) })
+	return last.response, last.err
+}
+
+// try makes a request once, as an effect of its own.
+func (s *Session) try(r *http.Request, body []byte, c clearance) answer {
 	hop, query := &grant.Act{Deed: deedOf(r), Write: c.write}, r.URL.RawQuery
-	if use := c.grant.Secret; use != nil {
-		if err := s.Client.attach(r, use); err != nil {
-			return nil, err
-		}
-		hop.Secret = use.Name
+	if err := s.vouch(r, body, c, hop); err != nil {
+		return answer{err: err}
 	}
 	if err := s.Announce(hop, append([]byte(query+"\n"), body...)); err != nil {
-		return nil, err
+		return answer{err: err}
 	}
+	// A plugin's own key could suppress another user's write, or fetch its answer.
+	if hop.IdempotencyKey != "" {
+		r.Header.Set("Idempotency-Key", hop.IdempotencyKey)
+	}
+	response, err := s.exchange(r, body, c, hop, query)
+	_, refused := errors.AsType[*grant.Refusal](err)
+	_, lacking := errors.AsType[*secret.UnavailableError](err)
+	return answer{response, err, !refused && !lacking}
+}
 
-	var response *http.Response
+// vouch gives a request the credential of its grant.
+func (s *Session) vouch(r *http.Request, body []byte, c clearance, hop *grant.Act) (err error) {
+	if use := c.grant.Secret; use != nil {
+		hop.Secret = use.Name
+		return s.Client.attach(r, use)
+	}
+	if c.grant.Capability {
+		hop.Capability, err = s.Delegate(r, c.target.origin(), body)
+	}
+	return err
+}
+
+func (s *Session) exchange(r *http.Request, body []byte, c clearance, hop *grant.Act, query string) (response *http.Response, err error) {
 	if c.grant.Inbox {
 		response, err = s.Client.inbox.deliver(hop, query, body)
 	} else {

@@ -131,3 +131,5 @@ func (t target) inTheClear() bool { return t.scheme == "http" && !t.loopback() }
 func (t target) authority() string {
 	return strings.TrimSuffix(net.JoinHostPort(t.host, t.port), ":"+defaultPorts[t.scheme])
 }
+
+func (t target) origin() string { return t.scheme + "://" + t.authority() }

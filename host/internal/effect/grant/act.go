@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/toolgate/toolgate/host/api"
 )
@@ -23,7 +24,11 @@ type Act struct {
 	Deed
 	// Secret names the secret that goes with it.
 	Secret string
-	Write  bool
+	// Capability is the id of one that goes with it.
+	Capability string
+	Write      bool
+	// IdempotencyKey is set by Announce, for a request that writes.
+	IdempotencyKey string
 	// Local marks an effect that nothing outside this machine's files and the store can see.
 	Local bool
 	// Status is a request's HTTP status, or 0 until an answer comes.
@@ -59,6 +64,8 @@ type Refusal struct {
 	Remedy string
 	// OverLimit marks one that a limit refused, and Write one that a read tool can never be granted.
 	OverLimit, Write bool
+	// RetryAfter is set for a service that is paused.
+	RetryAfter time.Duration
 }
 
 func (r *Refusal) Error() string {
@@ -69,6 +76,9 @@ func (r *Refusal) Error() string {
 func (r *Refusal) Code() api.Code {
 	if r.OverLimit {
 		return api.ToolLimit
+	}
+	if r.RetryAfter > 0 {
+		return api.UpstreamUnavailable
 	}
 	return api.EgressDenied
 }

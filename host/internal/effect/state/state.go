@@ -40,9 +40,10 @@ type Session struct {
 	User     string
 	Written  *grant.Allowance
 	Announce grant.Announce
+	Labels   Labels
 }
 
-// Do returns a value, or keys as a JSON list. An error is a *grant.Refusal, or a failure of the store.
+// Do returns a value, or keys as a JSON list. An error is a *grant.Refusal, or one that must end the call.
 func (s *Session) Do(r sandbox.StateRequest) (data []byte, err error) {
 	act := &grant.Act{Deed: grant.Deed{Action: "state." + string(r.Op), Target: r.Key}, Write: r.Op == sandbox.StateSet, Local: true}
 	if err := s.check(act, r); err != nil {
@@ -85,9 +86,12 @@ func (s *Session) owner(key string) string {
 }
 
 func (s *Session) get(key string) ([]byte, error) {
-	var sealed []byte
-	found, err := store.One(s.Store, []any{&sealed}, "SELECT sealed FROM state WHERE plugin = $1 AND owner = $2 AND name = $3", s.Grant.Plugin, s.User, key)
+	var sealed, labels []byte
+	found, err := store.One(s.Store, []any{&sealed, &labels}, "SELECT sealed, labels FROM state WHERE plugin = $1 AND owner = $2 AND name = $3", s.Grant.Plugin, s.User, key)
 	if err != nil || !found {
+		return nil, err
+	}
+	if err := s.learn(labels); err != nil {
 		return nil, err
 	}
 	return s.Store.Keys.Unseal(sealed, s.owner(key))
@@ -98,12 +102,13 @@ func (s *Session) keys(prefix string) ([]byte, error) {
 	var names []string
 	if err := s.Store.Query(func(scan store.Scan) error {
 		var name string
-		err := scan(&name)
-		if strings.HasPrefix(name, prefix) {
-			names = append(names, name)
+		var labels []byte
+		if err := scan(&name, &labels); err != nil || !strings.HasPrefix(name, prefix) {
+			return err
 		}
-		return err
-	}, "SELECT name FROM state WHERE plugin = $1 AND owner = $2", s.Grant.Plugin, s.User); err != nil {
+		names = append(names, name)
+		return s.learn(labels)
+	}, "SELECT name, labels FROM state WHERE plugin = $1 AND owner = $2", s.Grant.Plugin, s.User); err != nil {
 		return nil, err
 	}
 	slices.Sort(names)
@@ -112,7 +117,11 @@ func (s *Session) keys(prefix string) ([]byte, error) {
 
 func (s *Session) set(act *grant.Act, key string, value []byte) error {
 	size, sealed := len(key)+len(value), s.Store.Keys.Seal(value, s.owner(key))
-	err := s.Store.Write(func(tx *store.Tx) error {
+	labels, err := json.Marshal(s.Labels.Carried())
+	if err != nil {
+		return err
+	}
+	err = s.Store.Write(func(tx *store.Tx) error {
 		if err := tx.Do("DELETE FROM state WHERE plugin = $1 AND owner = $2 AND name = $3", s.Grant.Plugin, s.User, key); err != nil || len(value) == 0 {
 			return err
 		}
@@ -125,7 +134,7 @@ func (s *Session) set(act *grant.Act, key string, value []byte) error {
 		case used+size > s.Grant.Quota:
 			return act.OverLimit(fmt.Sprintf("the plugin may keep %d bytes for this user", s.Grant.Quota), "state.quota")
 		}
-		return tx.Do("INSERT INTO state (plugin, owner, name, size, sealed) VALUES ($1, $2, $3, $4, $5)", s.Grant.Plugin, s.User, key, size, sealed)
+		return tx.Do("INSERT INTO state (plugin, owner, name, size, sealed, labels) VALUES ($1, $2, $3, $4, $5, $6)", s.Grant.Plugin, s.User, key, size, sealed, string(labels))
 	})
 	if _, refused := errors.AsType[*grant.Refusal](err); err == nil {
 		act.Done()

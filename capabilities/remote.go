@@ -1,0 +1,91 @@
+package capabilities
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lestrrat-go/jwx/v3/jwk"
+	"github.com/lestrrat-go/jwx/v3/jws"
+)
+
+const (
+	// Keys are fetched again after keysFresh, and never used after keysStale.
+	keysFresh, keysStale = time.Minute, 5 * time.Minute
+	// fetchRest keeps tokens with made-up key ids from flooding the issuer.
+	fetchRest    = time.Second
+	fetchTimeout = 4 * time.Second
+)
+
+// ErrKeysUnavailable is wrapped by the error for keys that cannot be fetched.
+var ErrKeysUnavailable = errors.New("the issuer's keys are unavailable")
+
+// RemoteKeys follows an issuer's JWKS through rotations: it learns a new key when that is first
+// used, and drops one that was withdrawn within a minute, or five if the issuer does not answer.
+type RemoteKeys struct {
+	Fetch func(context.Context) (jwk.Set, error)
+
+	fetching sync.Mutex
+	last     atomic.Pointer[fetched]
+}
+
+type fetched struct {
+	set        jwk.Set
+	got, tried time.Time
+	err        error
+}
+
+// KeysAt returns the keys at a URL.
+func KeysAt(client *http.Client, url string) *RemoteKeys {
+	return &RemoteKeys{Fetch: func(ctx context.Context) (jwk.Set, error) { return jwk.Fetch(ctx, url, jwk.WithHTTPClient(client)) }}
+}
+
+func (f *fetched) has(keyID string, now time.Time, age time.Duration) bool {
+	if f == nil || f.set == nil || now.Sub(f.got).Abs() >= age {
+		return false
+	}
+	_, known := f.set.LookupKeyID(keyID)
+	return known || keyID == ""
+}
+
+// For returns the keys by which to verify a compact JWS. They may lack the one that it names.
+func (r *RemoteKeys) For(ctx context.Context, token string, now func() time.Time) (jwk.Set, error) {
+	message, err := jws.Parse([]byte(token), jws.WithCompact())
+	if err != nil {
+		return nil, ErrMalformed
+	}
+	keyID, _ := message.Signatures()[0].ProtectedHeaders().KeyID()
+	switch last := r.last.Load(); {
+	case !last.has(keyID, now(), keysStale):
+		r.fetching.Lock()
+	case last.has(keyID, now(), keysFresh) || !r.fetching.TryLock():
+		return last.set, nil
+	}
+	defer r.fetching.Unlock()
+	last := r.last.Load()
+	if last == nil || now().Sub(last.tried).Abs() >= fetchRest {
+		last = r.refetch(ctx, last, now)
+		r.last.Store(last)
+	}
+	if last.err != nil && !last.has(keyID, now(), keysStale) {
+		return nil, fmt.Errorf("%w: %w", ErrKeysUnavailable, last.err)
+	}
+	return last.set, nil
+}
+
+func (r *RemoteKeys) refetch(ctx context.Context, last *fetched, now func() time.Time) *fetched {
+	// Others wait for the same answer, so one caller's leaving must not end it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	set, err := r.Fetch(ctx)
+	if err != nil && last != nil {
+		return &fetched{last.set, last.got, now(), err}
+	} else if err != nil {
+		set = nil
+	}
+	return &fetched{set, now(), now(), err}
+}

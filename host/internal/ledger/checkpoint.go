@@ -1,0 +1,155 @@
+package ledger
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+// A checkpoint stays for every stride of records, so that a rewrite can be placed within one.
+const stride = 1024
+
+type signer struct {
+	note.Verifier
+	key ed25519.PrivateKey
+}
+
+func (s signer) Sign(text []byte) ([]byte, error) { return ed25519.Sign(s.key, text), nil }
+
+// sign returns a signed note in the form of c2sp.org/tlog-checkpoint. extension is whole lines.
+func (l *Ledger) sign(t *tree, extension string) (string, error) {
+	signed, err := note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%v\n%s", l.signer.Name(), t.size, t.root(), extension)}, l.signer)
+	return string(signed), err
+}
+
+// A head is what a checkpoint says.
+type head struct {
+	size      int64
+	root      tlog.Hash
+	extension string
+}
+
+var errForeign = errors.New("it is not a checkpoint that is signed with this ledger's key")
+
+func openCheckpoint(text string, key note.Verifier) (h head, err error) {
+	opened, err := note.Open([]byte(strings.TrimSpace(text)+"\n"), note.VerifierList(key))
+	if err != nil {
+		return h, errForeign
+	}
+	lines := strings.SplitN(opened.Text, "\n", 4)
+	if len(lines) < 4 || lines[0] != key.Name() {
+		return h, errForeign
+	}
+	h.extension = lines[3]
+	if h.size, err = strconv.ParseInt(lines[1], 10, 64); err == nil {
+		h.root, err = tlog.ParseHash(lines[2])
+	}
+	return h, err
+}
+
+// latest returns the tree of the last checkpoint, and when that was signed.
+func (l *Ledger) latest() (t *tree, signed int64, _ error) {
+	var size int64
+	var edge []byte
+	var text string
+	t = &tree{}
+	found, err := store.One(l, []any{&size, &signed, &edge, &text}, "SELECT size, signed, edge, note FROM checkpoints ORDER BY size DESC LIMIT 1")
+	if err != nil || !found {
+		return t, 0, err
+	}
+	var parts []subtree
+	_ = json.Unmarshal(edge, &parts) // What it yields is checked against the signature.
+	for _, part := range parts {
+		t.grow(part)
+	}
+	if h, err := openCheckpoint(text, l.signer); err != nil || h.size != t.size || h.root != t.root() {
+		return nil, 0, faultf(0, "the stored checkpoint of %d records was changed", size)
+	}
+	return t, signed, nil
+}
+
+// keep returns the change that stores a tree's checkpoint, in place of those that lead up to it.
+func (l *Ledger) keep(t *tree, given bool) (change func(*store.Tx) error, text string, _ error) {
+	text, signErr := l.sign(t, "")
+	edge, err := json.Marshal(t.parts)
+	size, kept := t.size, map[bool]int64{true: 1}[given]
+	return func(tx *store.Tx) error {
+		tx.Later("DELETE FROM checkpoints WHERE size > $1 AND size < $2 AND kept = 0", (size-1)/stride*stride, size)
+		tx.Later(`INSERT INTO checkpoints (size, signed, kept, edge, note) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (size) DO UPDATE SET kept = checkpoints.kept | $3`, size, tx.Now().UnixMilli(), kept, string(edge), text)
+		return nil
+	}, text, errors.Join(signErr, err)
+}
+
+// extend adds up to most records to the latest tree, and signs it. It signs no record that lacks its mark.
+func (l *Ledger) extend(t *tree, most int) (full bool, err error) {
+	var changes []func(*store.Tx) error
+	from := t.size
+	sign := func() error {
+		change, _, err := l.keep(t, false)
+		changes = append(changes, change)
+		return err
+	}
+	err = rows(l, func(r *row) error {
+		if _, err := l.take(t, r); err != nil || t.size%stride != 0 {
+			return err
+		}
+		return sign()
+	}, "WHERE seq > $1 ORDER BY seq LIMIT $2", from, most)
+	if t.size == from {
+		return false, err
+	}
+	if err := sign(); err != nil {
+		return false, err
+	}
+	return t.size-from == int64(most), errors.Join(err, l.Write(func(tx *store.Tx) (err error) {
+		for _, change := range changes {
+			err = errors.Join(err, change(tx))
+		}
+		return err
+	}))
+}
+
+// Sign does a short piece of the work of signing new records, unless some process has within the given time. It reports whether more is left.
+func (l *Ledger) Sign(unlessWithin time.Duration) (more bool, err error) {
+	t, signed, err := l.latest()
+	if err != nil || l.Now().Sub(time.UnixMilli(signed)).Abs() < unlessWithin {
+		return false, err
+	}
+	return l.extend(t, 16*stride)
+}
+
+func (l *Ledger) signAll() (*tree, error) {
+	t, _, err := l.latest()
+	for more := true; more && err == nil; {
+		more, err = l.extend(t, 16*stride)
+	}
+	return t, err
+}
+
+// Checkpoint signs all records so far. The ledger can be held to the result for ever, even after pruning.
+func (l *Ledger) Checkpoint() (text string, size int64, _ error) {
+	t, err := l.signAll()
+	if err != nil {
+		return "", 0, err
+	}
+	text, err = l.give(t)
+	return text, t.size, err
+}
+
+func (l *Ledger) give(t *tree) (string, error) {
+	change, text, err := l.keep(t, true)
+	if err != nil || t.size == 0 {
+		return text, err
+	}
+	return text, l.Write(change)
+}

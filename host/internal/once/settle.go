@@ -1,0 +1,79 @@
+package once
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+// An Unsettled write is one of unknown outcome, with what the ledger still has of it.
+type Unsettled struct {
+	Correlation string         `json:"correlation_id"`
+	Time        time.Time      `json:"time,omitzero"`
+	User        string         `json:"user,omitzero"`
+	Agent       string         `json:"agent,omitzero"`
+	Tool        string         `json:"tool,omitzero"`
+	Input       jsontext.Value `json:"input,omitzero"`
+	// Writes are the effects that may have left.
+	Writes []ledger.Record `json:"writes"`
+}
+
+const unsettled = "expires = $1 AND (state = 'unknown' OR state = 'running' AND deadline <= $2)"
+
+// ListUnsettled returns them oldest first.
+func ListUnsettled(r store.Reader) (all []*Unsettled, _ error) {
+	if err := r.Query(func(scan store.Scan) error {
+		u := &Unsettled{}
+		all = append(all, u)
+		return scan(&u.Correlation)
+	}, "SELECT correlation FROM writes WHERE "+unsettled+" ORDER BY correlation", store.Never, r.Now().UnixMilli()); err != nil {
+		return nil, err
+	}
+	for _, u := range all {
+		if err := ledger.List(r, ledger.Filter{Correlation: u.Correlation}, u.learn); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+func (u *Unsettled) learn(stored []byte) error {
+	var r ledger.Record
+	err := json.Unmarshal(stored, &r)
+	if r.Stage == ledger.Proposal {
+		u.Time, u.User, u.Agent, u.Tool, u.Input = r.Time, r.User, r.Agent, r.Tool, jsontext.Value(r.Input)
+	} else if r.Write {
+		u.Writes = append(u.Writes, r)
+	}
+	return err
+}
+
+// Settle records what an operator found. The next repeat of a write that
+// happened is told so, and that of one that did not happen runs.
+func Settle(l *ledger.Ledger, correlation string, happened bool, note string) error {
+	state, action := Undone, "write.not_happened"
+	if happened {
+		state, action = Undelivered, "write.happened"
+	}
+	journal := ledger.NewJournal(l)
+	journal.Correlation = correlation
+	journal.With(func(tx *store.Tx) error {
+		settled, err := tx.Exec("UPDATE writes SET state = $3, expires = $4 WHERE "+unsettled+" AND correlation = $5",
+			store.Never, tx.Now().UnixMilli(), string(state), expiry(tx, state), correlation)
+		if err == nil && settled == 0 {
+			return errors.New(`no write of unknown outcome has that correlation id; see "toolgate writes list"`)
+		}
+		return err
+	})
+	return journal.Commit(ledger.Record{Stage: ledger.Admin, Action: action, Message: note})
+}
+
+// HoldUnsettled keeps the writes from expiring that an earlier schema's backup would let go.
+func HoldUnsettled(tx *store.Tx) error {
+	return tx.Do("UPDATE writes SET expires = $1 WHERE state IN ('running', 'unknown') AND seed = ''", store.Never)
+}

@@ -1,0 +1,99 @@
+package usage
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/big"
+	"time"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/store"
+)
+
+const (
+	// unit is how many parts an amount of 1 is kept in, as for Cedar's decimals.
+	unit = 10_000
+	// maxAmount bounds one call's. A slice that reaches saturated stays so, and its counter reads as the greatest Long.
+	maxAmount, saturated = 1e14 * unit, 4e14 * unit
+	// sliceCount is how many rows a window is kept in. An amount counts until its whole slice has left the window.
+	sliceCount = 60
+)
+
+// A Charge is what one call adds to one counter.
+type Charge struct {
+	counter string
+	window  time.Duration
+	amount  int64
+}
+
+// ChargeOf works out a call's charge. argument returns the value at a path, or nil.
+func ChargeOf(name string, counter config.Counter, argument func(path string) any) (Charge, error) {
+	c := Charge{name, time.Duration(counter.Window), unit}
+	if counter.Sum == "" {
+		return c, nil
+	}
+	// To a service, no amount often means all of it.
+	number, _ := argument(counter.Sum).(json.Number)
+	exact, ok := new(big.Rat).SetString(string(number))
+	if !ok || exact.Cmp(big.NewRat(maxAmount/unit, 1)) > 0 {
+		return c, fmt.Errorf("argument %q must be a number of up to 1e14, since the host adds it up", counter.Sum)
+	}
+	if c.amount = 0; exact.Sign() > 0 {
+		parts, rest := new(big.Int).QuoRem(new(big.Int).Mul(exact.Num(), big.NewInt(unit)), exact.Denom(), new(big.Int))
+		c.amount = parts.Int64() + int64(rest.Sign())
+	}
+	return c, nil
+}
+
+// Spent is a user's counters, by name.
+type Spent map[string]int64
+
+func (s Spent) add(counter string, amount int64) {
+	s[counter] = min(s[counter]+min(amount, saturated), saturated)
+}
+
+// Read returns what a user has spent within each window.
+func Read(r store.Reader, user string) (Spent, error) {
+	spent := Spent{}
+	return spent, r.Query(func(scan store.Scan) error {
+		var counter string
+		var amount int64
+		err := scan(&counter, &amount)
+		spent.add(counter, amount)
+		return err
+	}, "SELECT name, amount FROM counters WHERE owner = $1 AND expires > $2", user, r.Now().UnixMilli())
+}
+
+// With adds charges, and returns the totals, each rounded up so that "over 500" is exact.
+func (s Spent) With(charges []Charge) map[string]int64 {
+	for _, c := range charges {
+		s.add(c.counter, c.amount)
+	}
+	totals := map[string]int64{}
+	for counter, amount := range s {
+		if totals[counter] = (amount + unit - 1) / unit; amount >= saturated {
+			totals[counter] = math.MaxInt64
+		}
+	}
+	return totals
+}
+
+// Reserve adds charges to a user's counters, and returns the change that takes them back.
+func Reserve(tx *store.Tx, user string, charges []Charge) (refund func(*store.Tx) error) {
+	now := tx.Now()
+	expiry := func(c Charge) int64 {
+		slice := c.window/sliceCount + time.Millisecond
+		return now.Truncate(slice).Add(slice+c.window).UnixMilli() + 1
+	}
+	for _, c := range charges {
+		tx.Later(`INSERT INTO counters (owner, name, expires, amount) VALUES ($1, $2, $3, $4) ON CONFLICT (owner, name, expires)
+			DO UPDATE SET amount = counters.amount + $4 WHERE counters.amount < $5`, user, c.counter, expiry(c), c.amount, int64(saturated))
+	}
+	return func(tx *store.Tx) error {
+		for _, c := range charges {
+			tx.Later("UPDATE counters SET amount = amount - $4 WHERE owner = $1 AND name = $2 AND expires = $3 AND amount < $5", user, c.counter, expiry(c), c.amount, int64(saturated))
+		}
+		return nil
+	}
+}
