@@ -98,6 +98,15 @@ func (p *provider) KeySet(context.Context) (keys []op.Key, _ error) {
 	return keys, nil
 }
 
+type jwtClient struct{ op.Client }
+
+func (jwtClient) AccessTokenType() op.AccessTokenType { return op.AccessTokenTypeJWT }
+
+func (p *provider) ClientCredentials(ctx context.Context, id, secret string) (op.Client, error) {
+	client, err := p.Storage.ClientCredentials(ctx, id, secret)
+	return jwtClient{client}, err
+}
+
 func (p *provider) ClientCredentialsTokenRequest(context.Context, string, []string) (op.TokenRequest, error) {
 	return p.next, nil
 }

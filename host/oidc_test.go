@@ -86,9 +86,12 @@ func TestTokensThatAreRefused(t *testing.T) {
 	r.wantDoor(good, 200, "success")
 	parts := strings.Split(good, ".")
 	encode := func(text string) string { return base64.RawURLEncoding.EncodeToString([]byte(text)) }
+	brief := p.token(login{claims: with(claims{}), lifetime: time.Minute})
+	r.wantDoor(brief, 200, "success")
+	r.clock.Advance(2 * time.Minute)
 	for token, cause := range map[string]string{
-		p.token(login{claims: with(claims{}), audience: "https://other.example"}):      "audience",
-		p.token(login{claims: with(claims{}), lifetime: -time.Minute}):                 "expired",
+		p.token(login{claims: with(claims{}), audience: "https://other.example"}): "audience",
+		brief: "expired",
 		p.token(login{claims: with(claims{}), actor: &oidc.ActorClaims{Subject: "x"}}): "not under oidc.agents",
 		p.token(login{}): "no claim email",
 		p.token(login{claims: with(claims{"email_verified": false})}):             "not verified",
