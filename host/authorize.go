@@ -9,8 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/toolgate/toolgate/host/internal/usage"
-
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/toolgate/toolgate/capabilities"
@@ -19,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/policy"
+	"github.com/toolgate/toolgate/host/internal/usage"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 

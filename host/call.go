@@ -5,22 +5,21 @@ import (
 	"errors"
 	"time"
 
-	"github.com/toolgate/toolgate/host/internal/keys"
-	"github.com/toolgate/toolgate/host/internal/store"
-	"github.com/toolgate/toolgate/host/internal/usage"
-
 	"github.com/cedar-policy/cedar-go/types"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect"
+	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
+	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/tracing"
+	"github.com/toolgate/toolgate/host/internal/usage"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 

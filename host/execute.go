@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/toolgate/toolgate/host/internal/effect/state"
-	"github.com/toolgate/toolgate/host/internal/revoke"
-
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
 )

@@ -9,16 +9,15 @@ import (
 	"math"
 	"time"
 
-	"github.com/toolgate/toolgate/host/internal/revoke"
-	"github.com/toolgate/toolgate/host/internal/store"
-	"github.com/toolgate/toolgate/host/internal/usage"
-
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/revoke"
+	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/tracing"
+	"github.com/toolgate/toolgate/host/internal/usage"
 )
 
 // A stop ends a call with a code. Its detail is for the operator alone.

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/toolgate/toolgate/host/internal/revoke"
-
 	"github.com/cedar-policy/cedar-go"
 	"github.com/cedar-policy/cedar-go/types"
 
@@ -19,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 )
 
 // A Host governs and runs the tools of one workspace. It is safe for concurrent use.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/toolgate/toolgate/host/internal/revoke"
-
 	"github.com/cedar-policy/cedar-go"
 
 	"github.com/toolgate/toolgate/capabilities"
@@ -15,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/approval"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/policy"
+	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 

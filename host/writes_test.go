@@ -7,11 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolgate/toolgate/host/internal/node"
-
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )

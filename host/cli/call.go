@@ -9,13 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/host/internal/keys"
-
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/store"

@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolgate/toolgate/host/internal/once"
-
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/rollout"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/worker"

@@ -228,6 +228,7 @@ func TestTailFollowsTheLedgerAndAServerSignsAndPrunesIt(t *testing.T) {
 	tail := toolgate(t, dir, "audit", "tail", "--stage", "admin")
 	pipe, _ := tail.StdoutPipe()
 	testkit.Must(t, tail.Start())
+	defer time.AfterFunc(time.Minute, func() { _ = tail.Process.Kill() }).Stop()
 	lines := bufio.NewScanner(pipe)
 	next := func(text string) {
 		if lines.Scan(); !strings.Contains(lines.Text(), text) {

@@ -39,7 +39,7 @@ func (a *app) tokenCreate() *cobra.Command {
 			if a.json {
 				return a.emit(struct {
 					Text            string `json:"token"`
-					*identity.Token `json:",inline"`
+					*identity.Token `json:",embed"`
 				}{text, token})
 			}
 			a.say("%s", text)

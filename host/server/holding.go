@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolgate/toolgate/host/api"
-
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
 

@@ -10,12 +10,11 @@ import (
 	"regexp"
 	"sync/atomic"
 
-	"github.com/toolgate/toolgate/host/internal/identity"
-	"github.com/toolgate/toolgate/host/internal/keys"
-
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/internal/identity"
+	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/node"
 )
 

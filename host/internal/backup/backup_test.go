@@ -10,11 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolgate/toolgate/host/internal/once"
-
 	"github.com/toolgate/toolgate/host/internal/backup"
 	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )

@@ -11,13 +11,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/toolgate/toolgate/host/internal/once"
-
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/internal/keys"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 

@@ -10,11 +10,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/toolgate/toolgate/host/internal/store"
-
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/secret"
+	"github.com/toolgate/toolgate/host/internal/store"
 )
 
 // These keep one call from filling the ledger or the log.

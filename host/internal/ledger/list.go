@@ -135,7 +135,7 @@ func (f Filter) matcher() func(record []byte) bool {
 		}
 		var r struct {
 			Time  time.Time                 `json:"time"`
-			Other map[string]jsontext.Value `json:",inline"`
+			Other map[string]jsontext.Value `json:",embed"`
 		}
 		_ = json.Unmarshal(record, &r) // One that is damaged has no member to choose it by.
 		for name, value := range wanted {
