@@ -83,7 +83,7 @@ cross:
 
 # To include PostgreSQL: .ci/with-postgres make bench
 bench: build
-	go test -p 1 ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
+	go test -p 1 ./host ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
 	go run ./bench -postgres '$(TOOLGATE_TEST_POSTGRES)'
 
 # Kills a server 100 times, runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.

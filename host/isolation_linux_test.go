@@ -15,7 +15,7 @@ import (
 )
 
 // isolated copies a plugin under another name, by which its worker can be told from those of other tests.
-func isolated(t *testing.T, name, original string) files {
+func isolated(t testing.TB, name, original string) files {
 	return files{
 		"plugins/" + name + "/plugin.wasm": testkit.Read(t, "plugins/"+original+"/plugin.wasm"),
 		"plugins/" + name + "/plugin.yaml": strings.Replace(testkit.Read(t, "plugins/"+original+"/plugin.yaml"), "name: "+original, "name: "+name, 1),

@@ -25,7 +25,7 @@ import (
 type provider struct {
 	*storage.Storage
 	*httptest.Server
-	t       *testing.T
+	t       testing.TB
 	down    atomic.Bool
 	fetches atomic.Int64
 
@@ -58,7 +58,7 @@ func (*providerKey) Use() string                                 { return "sig" 
 func (*providerKey) Algorithm() jose.SignatureAlgorithm          { return jose.RS256 }
 func (*providerKey) SignatureAlgorithm() jose.SignatureAlgorithm { return jose.RS256 }
 
-func newProvider(t *testing.T) *provider {
+func newProvider(t testing.TB) *provider {
 	p := &provider{t: t, Server: httptest.NewUnstartedServer(nil)}
 	issuer := "http://" + p.Listener.Addr().String()
 	p.Storage = storage.NewStorage(storage.NewUserStore(issuer))

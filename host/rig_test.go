@@ -52,7 +52,7 @@ plugins:
 // A rig is a host on a real workspace and store, served over MCP, with a mock of the service behind it.
 type rig struct {
 	*host.Host
-	t        *testing.T
+	t        testing.TB
 	dir      string
 	node     *node.Node
 	options  node.Options
@@ -71,6 +71,11 @@ type rig struct {
 func newRig(t *testing.T, extra files, options ...host.Option) *rig {
 	t.Helper()
 	t.Parallel()
+	return openRig(t, extra, options...)
+}
+
+func openRig(t testing.TB, extra files, options ...host.Option) *rig {
+	t.Helper()
 	r := &rig{t: t, clock: &testkit.Clock{}, dir: testkit.Starter(t, nil)}
 	r.database = testkit.Database(t, r.clock)
 	r.options.Log = slog.New(slog.NewTextHandler(r, &slog.HandlerOptions{Level: slog.LevelDebug}))

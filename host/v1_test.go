@@ -59,7 +59,7 @@ func mailBody(recipient, more string) string {
 	return `{"tool":"notification_send","input":` + mail(recipient) + more + `}`
 }
 
-func newProver(t *testing.T) *capabilities.Prover {
+func newProver(t testing.TB) *capabilities.Prover {
 	_, key, _ := ed25519.GenerateKey(nil)
 	prover, err := capabilities.NewProver(key)
 	testkit.Must(t, err)
