@@ -32,7 +32,7 @@ func main() {
 			http.Error(w, "only mail is taken here", http.StatusForbidden)
 			return
 		}
-		log.Printf("mail from %q, through %q, to %q", claims.User, claims.Actor.Agent, claims.Resources) //nolint:gosec // Each is quoted.
+		log.Printf("mail from %q, through %q, to %q", claims.User, claims.Actor.Agent, claims.Resources)
 		w.WriteHeader(http.StatusAccepted)
 	})
 	log.Print("serving ", service.Audience)

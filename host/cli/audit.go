@@ -89,7 +89,7 @@ func (p *pastTime) Set(text string) error {
 func (a *app) printRecord(stored []byte) error {
 	var r ledger.Record
 	// One that is damaged must not hide the rest.
-	if a.json || json.Unmarshal(stored, &r) != nil {
+	if asStored := a.json || json.Unmarshal(stored, &r) != nil; asStored {
 		a.say("%s", stored)
 		return nil
 	}

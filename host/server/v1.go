@@ -160,5 +160,5 @@ func send(w http.ResponseWriter, answer reply) {
 		panic(err)
 	}
 	w.WriteHeader(status)
-	_, _ = w.Write(append(encoded, '\n'))
+	_, _ = w.Write(append(encoded, '\n')) //nolint:gosec // It is JSON, and says so.
 }

@@ -68,7 +68,10 @@ func CheckName(what, name string) error {
 }
 
 // Prefix starts each of the host's own tokens, and IDPrefix its id.
-const Prefix, IDPrefix = "tg_", "tok-"
+const (
+	Prefix   = "tg_"
+	IDPrefix = "tok-"
+)
 
 // Create stores a new token and returns its text, which cannot be read back.
 func Create(s *ledger.Ledger, caller api.Caller, human bool, lifetime time.Duration) (string, *Token, error) {

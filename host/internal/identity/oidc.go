@@ -64,7 +64,7 @@ func (p *Provider) Check(ctx context.Context) error {
 func (p *Provider) discoverKeys(ctx context.Context) (jwk.Set, error) {
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.settings.Issuer)
 	if err != nil {
-		return nil, fmt.Errorf("%.500s", err) // It may quote a whole page.
+		return nil, fmt.Errorf("%.500s", err.Error()) // It may quote a whole page.
 	}
 	var metadata struct {
 		Keys string `json:"jwks_uri"`

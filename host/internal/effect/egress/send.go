@@ -49,7 +49,7 @@ func (s *Session) try(r *http.Request, body []byte, c clearance) answer {
 	if hop.IdempotencyKey != "" {
 		r.Header.Set("Idempotency-Key", hop.IdempotencyKey)
 	}
-	response, err := s.exchange(r, body, c, hop, query)
+	response, err := s.exchange(r, body, c, hop, query) //nolint:bodyclose // It is in memory by now.
 	_, refused := errors.AsType[*grant.Refusal](err)
 	_, lacking := errors.AsType[*secret.UnavailableError](err)
 	return answer{response, err, !refused && !lacking}
