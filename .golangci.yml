@@ -198,6 +198,7 @@ linters:
             - github.com/toolgate/toolgate/host/internal/approval
             - github.com/toolgate/toolgate/host/internal/rollout
             - github.com/toolgate/toolgate/host/internal/once
+            - github.com/toolgate/toolgate/host/internal/usage
             - github.com/toolgate/toolgate/host/internal/revoke
             - github.com/toolgate/toolgate/host/extension$
             - github.com/toolgate/toolgate/host/internal/dsn

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ const (
 	// fetchRest keeps tokens with made-up key ids from flooding the issuer.
 	fetchRest    = time.Second
 	fetchTimeout = 4 * time.Second
+	maxKeysSize  = 1 << 20
 )
 
 // ErrKeysUnavailable is wrapped by the error for keys that cannot be fetched.
@@ -41,8 +43,33 @@ type fetched struct {
 
 // KeysAt returns the keys at a URL.
 func KeysAt(client *http.Client, url string) *RemoteKeys {
-	return &RemoteKeys{Fetch: func(ctx context.Context) (jwk.Set, error) { return jwk.Fetch(ctx, url, jwk.WithHTTPClient(client)) }}
+	return &RemoteKeys{Fetch: func(ctx context.Context) (jwk.Set, error) { return FetchKeys(ctx, client, url) }}
 }
+
+// FetchKeys gets a JWKS once. It passes over keys of kinds that it does not know (RFC 7517).
+func FetchKeys(ctx context.Context, client *http.Client, url string) (jwk.Set, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %d", url, response.StatusCode)
+	}
+	// jwk.Fetch cannot be given this option.
+	set, err := jwk.ParseReader(io.LimitReader(response.Body, maxKeysSize), jwk.WithIgnoreParseError(true))
+	if err == nil && set.Len() == 0 {
+		return nil, fmt.Errorf("%s has no key that can be used", url)
+	}
+	return set, err
+}
+
+// Succeed starts from the keys that an earlier follower of the same issuer has.
+func (r *RemoteKeys) Succeed(earlier *RemoteKeys) { r.last.Store(earlier.last.Load()) }
 
 func (f *fetched) has(keyID string, now time.Time, age time.Duration) bool {
 	if f == nil || f.set == nil || now.Sub(f.got).Abs() >= age {

@@ -193,3 +193,14 @@ func FuzzProof(f *testing.F) {
 		}
 	})
 }
+
+func TestKeysOfUnknownKindsArePassedOver(t *testing.T) {
+	const unknown, known = `{"kty":"AKP","kid":"a","pub":"AA"}`, `{"kty":"OKP","crv":"Ed25519","kid":"b","x":"O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik"}`
+	for keys, usable := range map[string]bool{unknown + "," + known: true, unknown: false} {
+		issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(`{"keys":[` + keys + `]}`)) }))
+		if _, err := FetchKeys(t.Context(), issuer.Client(), issuer.URL); (err == nil) != usable {
+			t.Errorf("%s: got %v", keys, err)
+		}
+		issuer.Close()
+	}
+}

@@ -17,7 +17,6 @@ import (
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
-	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/tracing"
 	"github.com/toolgate/toolgate/host/internal/usage"
 	"github.com/toolgate/toolgate/host/internal/workspace"
@@ -154,9 +153,9 @@ type attempt struct {
 	gives, carries []string
 
 	// id is set once its spending is queued, and spent once that is committed.
-	id     string
-	spent  bool
-	refund func(*store.Tx) error
+	id       string
+	spent    bool
+	reserved usage.Reservation
 
 	effects *effect.Call
 	started time.Time

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
+	"github.com/toolgate/toolgate/host/internal/store"
 )
 
 // run runs the guest. The caller can cancel it until a write is about to leave.
@@ -30,7 +31,11 @@ func (c *call) run(ctx context.Context) error {
 		Services: &c.Services, Claims: c.claims, Journal: c.journal, Plugin: c.tool.Plugin,
 		Source: c.tool.From.Module, Databases: c.tool.From.Databases, Limits: c.tool.From.Limits,
 		Discreet: c.tool.HasWriteOnly, ReadOnly: c.tool.Effect == api.Read,
-		Detach: func() { detach() }, Standing: c.standing, Delegate: c.delegate,
+		Writing: func() {
+			detach()
+			c.journal.With(func(tx *store.Tx) error { return c.write.Leave(tx, c.reserved) })
+		},
+		Standing: c.standing, Delegate: c.delegate,
 		Seed:   func() string { return c.write.Seed },
 		Labels: state.Labels{Carried: func() []string { return c.carries }, Learn: c.learn},
 	}
@@ -43,7 +48,11 @@ func (c *call) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if revoked := c.standing(); errors.As(revoked, new(*revoke.Revocation)) && !c.wrote() {
+	if revoked := c.standing(); errors.As(revoked, new(*revoke.Revocation)) {
+		if _, orderly := c.classify(err); c.wrote() && c.effects.Unanswered() == nil && (err == nil || orderly) {
+			wrote := c.effects.Wrote()
+			return stopf(api.ToolResultLost, "%v was %s, and the result is withheld: %v", wrote.Deed, wrote.Outcome, revoked)
+		}
 		err = revoked
 	}
 	if err == nil {

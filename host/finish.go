@@ -69,9 +69,9 @@ func (c *call) commit(err error) error {
 	}
 	c.settle()
 	// Unlike the rest, a refund must not be made twice, so it gets one try.
-	if c.spent && c.refund != nil && c.result.Status != api.Success && (c.effects == nil || !c.effects.Left()) {
-		c.journal.With(c.refund)
-		c.refund = nil
+	if c.spent && c.reserved.Parts != nil && c.result.Status != api.Success && (c.effects == nil || !c.effects.Left()) {
+		c.journal.With(c.reserved.Refund)
+		c.reserved = usage.Reservation{}
 	}
 	return c.journal.Commit(record)
 }
@@ -136,6 +136,8 @@ func (c *call) explain(err error) (ending *stop, expected bool) {
 		return &stop{}, true
 	case errors.Is(err, approval.ErrSpent):
 		return stopf(api.ApprovalSpent, "%v; repeat the call to ask again", err), true
+	case errors.Is(err, once.ErrTooMany):
+		return stopf(api.RateLimited, "%v", err), true
 	case errors.Is(err, approval.ErrTooMany):
 		return stopf(api.RateLimited, "%v; have those answered first", err), true
 	}

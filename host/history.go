@@ -36,7 +36,7 @@ func (c *call) recall() (err error) {
 	}
 	// A repeat must not count twice. In this order, one that was counted above is found.
 	err = c.write.Check(c.Store)
-	if _, repeats := errors.AsType[*once.Earlier](err); repeats {
+	if earlier, found := errors.AsType[*once.Earlier](err); found && earlier.Call == c.write.Call {
 		c.history, err = c.readHistory(c.Store, nil)
 	}
 	return err
@@ -78,7 +78,7 @@ func (c *call) reserve(tx *store.Tx) error {
 	} else if !c.stands(history) {
 		return errOvertaken
 	}
-	c.refund = usage.Reserve(tx, c.caller.User, c.charges)
+	c.reserved = usage.Reserve(tx, c.caller.User, c.charges)
 	c.giveLabels(tx)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/label"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/testkit"
+	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 const trifecta = "untrusted-and-private"
@@ -158,7 +160,7 @@ func TestALabelThatComesAfterTheDecisionStillStopsTheFirstEffect(t *testing.T) {
 		"policies/probe.cedar": permitProbe, "policies/injection.cedar": testkit.Read(t, "policies/injection.cedar"),
 		"toolgate.yaml": strings.NewReplacer("{file: mail_token}", "{}", "tools:\n", "tools:\n  echo: {labels: private}\n  say: {labels: untrusted}\n").Replace(settings),
 	})
-	r.wantStages(r.want(r.notify(colleague), api.ApprovalRequired, trifecta), "proposal decision capability decision")
+	r.wantStages(r.want(r.notifyWithKey(colleague, "k"), api.ApprovalRequired, trifecta), "proposal decision capability decision")
 	r.wantRequests(0)
 }
 
@@ -185,4 +187,33 @@ func TestStateLaundersNoLabel(t *testing.T) {
 	r.clearLabels(true)
 	r.gives(r.follow(clean, "fetch", script{Steps: []step{get("note")}}), "the payroll")
 	r.want(r.over(clean, "notification_send", mail("b@corp.example"), nil), "")
+}
+
+func TestADryRunRepeatsNothingThatAToolWrote(t *testing.T) {
+	r := newRig(t, nil)
+	r.handle(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
+	r.want(r.notifyWithKey(colleague, "k"), api.ToolFailed, "418")
+	dry := r.want(r.over(staff, "notification_send", mail(colleague), mcp.Meta{"toolgate/idempotency_key": "k", "toolgate/dry_run": true}), api.ToolFailed)
+	if strings.Contains(strings.ReplaceAll(dry.Message, r.records(dry.CorrelationID)[1].ReplayOf, ""), "418") {
+		t.Errorf("got %q", dry.Message)
+	}
+}
+
+func TestAMisspeltLabelOrAGroupAsAUserDoesNotLoad(t *testing.T) {
+	r := labelRig(t, "", "")
+	for cause, change := range map[string]files{
+		`no rule reads the label "untrustd"`: r.edited("toolgate.yaml", "untrusted", "untrustd"),
+		`no rule reads the label "Private"`:  {"policies/more/entities.json": entities(entity("Tool:sample", `"labels":["Private"]`))},
+		`nothing has the label "privat"`:     {"policies/more.cedar": `forbid (principal, action, resource) when { context.labels.containsAny(["privat"]) };`},
+		`"staff" is a group`:                 {"toolgate.yaml": settings + "rates: [{per: user, users: staff, rate: 1/s}]"},
+	} {
+		dir := t.TempDir()
+		testkit.Must(t, os.CopyFS(dir, os.DirFS(r.dir)))
+		for name, content := range change {
+			testkit.Write(t, dir, files{name: r.fill(content)})
+		}
+		if _, err := workspace.Load(dir); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %s", err, cause)
+		}
+	}
 }

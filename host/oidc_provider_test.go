@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/zitadel/oidc/v3/example/server/storage"
+	"github.com/zitadel/oidc/v3/pkg/crypto"
 	"github.com/zitadel/oidc/v3/pkg/oidc"
 	"github.com/zitadel/oidc/v3/pkg/op"
 	"golang.org/x/oauth2/clientcredentials"
@@ -130,4 +131,15 @@ func (p *provider) token(l login) string {
 	token, err := (&clientcredentials.Config{ClientID: providerClient, ClientSecret: "verysecret", TokenURL: p.URL + "/oauth/token"}).Token(p.t.Context())
 	testkit.Must(p.t, err)
 	return token.AccessToken
+}
+
+// signed makes a token that the provider's endpoints do not give.
+func (p *provider) signed(typ string, all map[string]any) string {
+	all["iss"], all["aud"], all["exp"] = p.URL, "https://gate.example", time.Now().Add(time.Hour).Unix()
+	key := jose.SigningKey{Algorithm: jose.RS256, Key: jose.JSONWebKey{Key: p.keys[0].key, KeyID: p.keys[0].id}}
+	signer, err := jose.NewSigner(key, (&jose.SignerOptions{}).WithType(jose.ContentType(typ)))
+	testkit.Must(p.t, err)
+	token, err := crypto.Sign(all, signer)
+	testkit.Must(p.t, err)
+	return token
 }

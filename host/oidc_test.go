@@ -92,7 +92,11 @@ func TestTokensThatAreRefused(t *testing.T) {
 	for token, cause := range map[string]string{
 		p.token(login{claims: with(claims{}), audience: "https://other.example"}): "audience",
 		brief: "expired",
-		p.token(login{claims: with(claims{}), actor: &oidc.ActorClaims{Subject: "x"}}): "not under oidc.agents",
+		p.token(login{claims: with(claims{}), actor: &oidc.ActorClaims{Subject: "x"}}):               "not under oidc.agents",
+		p.token(login{claims: with(claims{"at_hash": "x"})}):                                         "not an access token",
+		p.token(login{claims: with(claims{"typ": "ID"})}):                                            "not an access token",
+		p.signed("logout+jwt", with(claims{"client_id": providerClient})):                            "not an access token",
+		p.signed("at+jwt", with(claims{"client_id": "rogue", "act": claims{"sub": providerClient}})): `"rogue" is not under`,
 		p.token(login{}): "no claim email",
 		p.token(login{claims: with(claims{"email_verified": false})}):             "not verified",
 		p.token(login{claims: with(claims{"email": "a\nb"})}):                     "printable",
@@ -176,4 +180,13 @@ func TestTheProvidersKeysAreCachedRotatedAndNeeded(t *testing.T) {
 	r.clock.Advance(4 * time.Minute)
 	r.wantDoor(fresh(), 503, "identity provider's keys are unavailable")
 	r.wantLogged("keys cannot be fetched")
+}
+
+func TestAReloadKeepsTheProvidersKeys(t *testing.T) {
+	r, p := oidcRig(t, "", nil)
+	first, second := p.token(login{user: staff.User}), p.token(login{user: staff.User})
+	r.wantDoor(first, 200, "success")
+	p.down.Store(true)
+	testkit.Must(t, r.reload(files{"policies/probe.cedar": permitProbe}))
+	r.wantDoor(second, 200, "success")
 }

@@ -3,6 +3,8 @@ package host
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,6 +67,9 @@ func (c *call) introduce() {
 func (c *call) decisionRecord() ledger.Record {
 	r := c.record(ledger.Decision)
 	r.Outcome, r.Reasons, r.Permits = c.result.Outcome, c.result.Reasons, c.decision.Permits
+	if c.presented {
+		r.Token = c.safe(c.caller.Token, maxLabel)
+	}
 	r.Version, r.Labels, r.Usage = c.Workspace.Version, c.history.Labels, c.history.Usage
 	r.Resources, r.Policy, r.Approval, r.DryRun = c.recordedResources(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
 	return r
@@ -85,11 +90,35 @@ func (c *call) capabilityRecord(claims *capabilities.Claims) ledger.Record {
 	r := c.record(ledger.Capability)
 	r.Capability, r.Module, r.Expires = claims.ID, claims.Module, time.Unix(claims.Expires, 0).UTC()
 	if !claims.Grants.Empty() {
-		if grants, err := json.Marshal(claims.Grants); err == nil && len(grants) <= maxRecordedInput {
+		if grants, err := json.Marshal(c.recordedGrants(claims.Grants)); err == nil && len(grants) <= maxRecordedInput {
 			r.Grants = grants
 		}
 	}
 	return r
+}
+
+// recordedGrants treats a value that is bound in a grant as one in the input.
+func (c *call) recordedGrants(g capabilities.Grants) capabilities.Grants {
+	hide := func(f capabilities.Field) capabilities.Field {
+		if f.Digest != "" || len(f.Value) > maxRecordedValue {
+			return capabilities.Field{Digest: c.Digest(append([]byte(f.Digest), f.Value...))}
+		}
+		return f
+	}
+	g.HTTP, g.SQL = slices.Clone(g.HTTP), slices.Clone(g.SQL)
+	for i, h := range g.HTTP {
+		g.HTTP[i].URL, g.HTTP[i].Fields = clip(h.URL, maxRecordedValue), maps.Clone(h.Fields)
+		for name, f := range h.Fields {
+			g.HTTP[i].Fields[name] = hide(f)
+		}
+	}
+	for i, s := range g.SQL {
+		g.SQL[i].Params = slices.Clone(s.Params)
+		for n, f := range s.Params {
+			g.SQL[i].Params[n] = hide(f)
+		}
+	}
+	return g
 }
 
 // closingRecord says how the call ended, at the stage that it reached.

@@ -84,7 +84,8 @@ func (c *call) redeem(context.Context) error {
 	c.journal.After(func() { c.spent = true })
 
 	// Another call could hold the same authority, a limit may keep it from running, or it could expire before the commit.
-	if c.presented || len(c.claims.Approvals) > 0 || c.limits != nil || c.plugin.Limits.Timeout > capabilities.Lifetime/4 {
+	// A write with no key is held only while it runs, so a duplicate must find it from its start.
+	if c.presented || len(c.claims.Approvals) > 0 || c.write != nil && c.write.Keyless() || c.limits != nil || c.plugin.Limits.Timeout > capabilities.Lifetime/4 {
 		return c.journal.Commit()
 	}
 	return nil

@@ -149,3 +149,15 @@ func TestWithoutTheSigningKeyNothingRunsAndServiceResumes(t *testing.T) {
 		r.want(r.notify(colleague), "")
 	}
 }
+
+func TestARevokedCallerIsToldOfItsWriteAndGetsNoOutput(t *testing.T) {
+	r := upstreamRig(t, "")
+	send := func() api.Result { return r.direct(staff, "send", postPage) }
+	var lift func()
+	if result := r.want(r.stall(send, func() { lift = r.revoke(revoke.User, staff.User) }), api.ToolResultLost, "200", "revoked"); result.Output != nil {
+		t.Errorf("got %s", result.Output)
+	}
+	lift()
+	r.want(send(), api.ToolResultLost)
+	r.wantRequests(1)
+}

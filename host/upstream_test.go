@@ -1,12 +1,17 @@
 package host_test
 
 import (
+	"context"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/testkit"
@@ -81,6 +86,16 @@ func TestAFailingServiceIsPausedForOnePluginAndThenTriedAgain(t *testing.T) {
 	r.want(r.call("fetch", getPage), "", "200")
 }
 
+func TestARetryThatSendsNothingDoesNotProlongAPause(t *testing.T) {
+	r := upstreamRig(t, "breaker: {failures: 1, pause: 1s}")
+	r.handle(hangUp)
+	r.want(r.notifyWithKey(colleague, "k"), api.ToolOutcomeUnknown)
+	r.handle(nil)
+	time.Sleep(time.Second)
+	r.want(r.notifyWithKey(colleague, "k"), api.ToolOutcomeUnknown)
+	r.want(r.notify("b@corp.example"), "")
+}
+
 // keysSeen has the service note the Idempotency-Key of each request, before it answers with next.
 func (r *rig) keysSeen(keys *[]string, next http.HandlerFunc) {
 	r.handle(func(w http.ResponseWriter, request *http.Request) {
@@ -124,6 +139,7 @@ func TestAnOperatorSettlesAWriteOfUnknownOutcome(t *testing.T) {
 	testkit.Must(t, once.Settle(r.node.Ledger, kept.CorrelationID, true, ""))
 	for range 2 {
 		r.want(r.notifyWithKey("b@corp.example", "k"), api.ToolResultLost)
+		r.want(r.notify("b@corp.example"), api.ToolResultLost)
 	}
 	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
 	r.wantRequests(2)
@@ -132,6 +148,10 @@ func TestAnOperatorSettlesAWriteOfUnknownOutcome(t *testing.T) {
 	if once.Settle(r.node.Ledger, lost.CorrelationID, true, "") == nil {
 		t.Error("it was settled twice")
 	}
+	// A try that never leaves must not lose the key that the service has seen.
+	r.restart(files{"mail_token": ""})
+	r.want(r.notify(colleague), api.SecretUnavailable)
+	r.restart(files{"mail_token": canary})
 	r.want(r.notifyWithKey(colleague, "added"), "")
 	r.want(r.notify(colleague), "")
 	if unknown, _ = once.ListUnsettled(r.node.Store); len(keys) != 4 || keys[2] != keys[0] || keys[3] == keys[0] || unknown != nil {
@@ -139,11 +159,69 @@ func TestAnOperatorSettlesAWriteOfUnknownOutcome(t *testing.T) {
 	}
 }
 
+func TestUnsettledWritesAreBoundedAndKeepTheirRecords(t *testing.T) {
+	r := upstreamRig(t, "breaker: {failures: 999}")
+	r.want(r.call("calculator", addition), "")
+	r.handle(hangUp)
+	for i := range 100 {
+		r.want(r.notify(fmt.Sprint(i, "@corp.example")), api.ToolOutcomeUnknown)
+	}
+	r.handle(nil)
+	r.want(r.notify(colleague), api.RateLimited, "settle")
+	r.want(r.call("send", postPage), "")
+
+	pruned, err := r.node.Prune(t.Context(), r.clock.Now(), nil)
+	unknown, _ := once.ListUnsettled(r.node.Store)
+	if err != nil || pruned.Removed == 0 || pruned.Write != unknown[0].Correlation || len(unknown[0].Writes) != 1 {
+		t.Errorf("got %+v, %v", pruned, err)
+	}
+	testkit.Must(t, once.Settle(r.node.Ledger, unknown[0].Correlation, true, ""))
+	r.want(r.notify(colleague), "")
+}
+
+func TestADuplicateOfAWriteThatHasNotLeftYetDoesNotRun(t *testing.T) {
+	var r *rig
+	var asked atomic.Bool
+	// The secret is asked for between the guest's start and its request.
+	r = newRig(t, nil, host.WithSecrets(func(context.Context, string) (string, error) {
+		if r != nil && r.Host != nil && !asked.Swap(true) {
+			r.want(r.direct(staff, "notification_send", mail(colleague)), api.IdempotencyConflict, "running now")
+		}
+		return canary, nil
+	}))
+	r.restart(r.edited("toolgate.yaml", "{file: mail_token}", "{}"))
+	r.want(r.direct(staff, "notification_send", mail(colleague)), "")
+	r.wantRequests(1)
+}
+
 func TestAStoredResultIsGivenOnlyToACallerWhoIsStillAllowed(t *testing.T) {
 	r := newRig(t, nil)
 	r.want(r.notifyWithKey(colleague, "k"), "")
-	r.restart(files{"policies/stop.cedar": `forbid (principal, action, resource);`})
-	if again := r.want(r.notifyWithKey(colleague, "k"), api.PolicyDenied); again.Replayed || again.Output != nil {
-		t.Errorf("got %+v", again)
+	withheld := func(change files, code api.Code) {
+		t.Helper()
+		r.restart(change)
+		if again := r.want(r.notifyWithKey(colleague, "k"), code); again.Output != nil {
+			t.Errorf("got %+v", again)
+		}
+		r.restart(files{"policies/stop.cedar": "", "toolgate.yaml": settings})
+		r.want(r.notifyWithKey(colleague, "k"), "")
+	}
+	withheld(files{"policies/stop.cedar": `forbid (principal, action, resource);`}, api.PolicyDenied)
+	withheld(files{"policies/stop.cedar": `@escalate("security") forbid (principal, action, resource);`}, api.ToolResultLost)
+	withheld(r.edited("toolgate.yaml", "/v1/send, methods", "/v2/send, methods"), api.ToolResultLost)
+	r.wantRequests(1)
+}
+
+func TestALongValueInAGrantIsRecordedAsAKeyedDigest(t *testing.T) {
+	f := refundFiles("")
+	f["plugins/pay/plugin.yaml"] = strings.Replace(f["plugins/pay/plugin.yaml"], "order: {type: integer}", "order: {type: string}", 1)
+	f["toolgate.yaml"] = strings.Replace(f["toolgate.yaml"], "methods: POST}", `methods: POST, fields: {amount: any, order: "{order}"}}`, 1)
+	r := newRig(t, f)
+	for _, size := range []int{1500, 3000} {
+		long := strings.Repeat("x", size)
+		r.want(r.call("refund", `{"amount":1,"order":"`+long+`"}`), "")
+		if text := r.ledgerText(); strings.Contains(text, long) || strings.Contains(text, capabilities.Digest([]byte(`"`+long+`"`))) {
+			t.Errorf("the ledger has %d bytes, or their plain digest", size)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
@@ -233,5 +234,28 @@ func TestStateDoesNotGrowWithCalls(t *testing.T) {
 	testkit.Must(t, r.node.Store.Write(node.Sweep))
 	if left := fmt.Sprint(rows()); left != "map[signers:1]" {
 		t.Errorf("got %s", left)
+	}
+}
+
+func TestABudgetUnderKeysAndSettling(t *testing.T) {
+	r := newRig(t, refundFiles(""))
+	keyed := func(amount string) api.Proposal {
+		return api.Proposal{Tool: "refund", Input: []byte(`{"amount":` + amount + `}`), IdempotencyKey: "k"}
+	}
+	r.want(r.Call(t.Context(), staff, keyed("1")), "")
+	if capability, _ := r.Authorize(t.Context(), staff, keyed("9999")); capability != "" {
+		t.Error("another call under a used key was not charged")
+	}
+	r.handle(hangUp)
+	lost := r.want(r.refund("300"), api.ToolOutcomeUnknown)
+	r.handle(nil)
+	r.want(r.refund("299"), api.ApprovalRequired)
+	testkit.Must(t, once.Settle(r.node.Ledger, lost.CorrelationID, false, ""))
+	r.want(r.refund("300"), "")
+
+	r.accept(r.want(r.refund("400"), api.ApprovalRequired), "u-2001")
+	r.want(r.refund("400"), "")
+	if again := r.want(r.Call(t.Context(), staff, keyed("1")), ""); !again.Replayed {
+		t.Errorf("later usage withholds an earlier result: %+v", again)
 	}
 }

@@ -129,7 +129,7 @@ func TestACapabilityOutsideTheProcess(t *testing.T) {
 		t.Error("it is not bound to the caller's key")
 	}
 	r.wantReply(execute(colleague, capability, prove(newProver(t), "/v1/execute", capability)), 403, "capability.holder")
-	r.wantReply(execute(colleague, capability, prove(holder, "/v1/execute", "")), 401, "capability.proof", "ath")
+	r.wantStages(r.wantReply(execute(colleague, capability, prove(holder, "/v1/execute", "")), 401, "capability.proof", "ath").Result, "capability")
 	r.wantReply(execute(colleague, capability, prove(holder, "/v1/authorize", capability)), 401, "capability.proof", "htu")
 	r.wantReply(execute("b@corp.example", capability), 403, "capability.arguments")
 	r.want(r.Execute(t.Context(), staff, proposal("notification_send", mail(colleague)), capability), "capability.holder")

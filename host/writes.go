@@ -7,7 +7,6 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
-	"github.com/toolgate/toolgate/host/internal/label"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/store"
@@ -24,16 +23,16 @@ func (c *call) keyDigest() string {
 // identifyWrite returns the keys by which a repeat of this call is known, or
 // nil if it has none and repeating it can do no harm.
 func (c *call) identifyWrite(key string) *once.Write {
-	harmless := c.tool.Effect == api.Read || c.tool.Reach == grant.Reads
-	if harmless && key == "" {
+	if harmless := c.tool.Effect == api.Read || c.tool.Reach == grant.Reads; harmless && key == "" {
 		return nil
 	}
 	call := c.Digest(fmt.Appendf(nil, "write %q %q %q %s", c.caller.User, c.caller.Agent, c.tool.Name, c.arguments.Digest))
+	w := &once.Write{Call: call, Key: key, Seed: key + call, Owner: c.Digest(fmt.Appendf(nil, "owner %q %q", c.caller.User, c.tool.Name))}
 	if key == "" {
 		// The same call, made again on purpose, is another write to its service too.
-		return &once.Write{Call: call, Key: call, Seed: ledger.NewID()}
+		w.Key, w.Seed = call, ledger.NewID()
 	}
-	return &once.Write{Call: call, Key: key, Seed: key + call, Harmless: harmless}
+	return w
 }
 
 func (c *call) wrote() bool { return c.effects != nil && c.effects.Wrote() != nil }
@@ -44,7 +43,8 @@ func (c *call) settleWrite() {
 	switch c.undelivered = nil; {
 	case w == nil || c.proposal.DryRun:
 	case earlier != nil:
-		if earlier.State == once.Undelivered {
+		// With no result to give, it stays held: a caller that gets an error tries again.
+		if earlier.State == once.Undelivered && c.result.Code != api.ToolResultLost {
 			c.undelivered = &earlier.Write
 		}
 		if !w.Keyless() {
@@ -55,8 +55,10 @@ func (c *call) settleWrite() {
 		c.journal.With(w.Release)
 	default:
 		state, sealed := once.Unknown, []byte(nil)
-		if encoded, err := json.Marshal(c.result); err == nil && c.result.Code != api.ToolOutcomeUnknown {
-			state, sealed, c.undelivered = once.Undelivered, c.Keys.Seal(encoded, w.Call), w
+		if encoded, err := json.Marshal(storedResult{c.result, c.reach(), asked(c.decision), c.history}); err == nil && c.result.Code != api.ToolOutcomeUnknown {
+			if state, sealed = once.Undelivered, c.Keys.Seal(encoded, w.Call); c.result.Code != api.ToolResultLost {
+				c.undelivered = w
+			}
 		}
 		c.journal.With(func(tx *store.Tx) error { return w.Finish(tx, state, sealed) })
 	}
@@ -71,25 +73,4 @@ func (c *call) deliver(ctx context.Context) {
 	if err := c.Store.Write(c.undelivered.Deliver); err != nil {
 		c.Log.Warn("a finished write stays held", "correlation_id", c.journal.Correlation, "error", err)
 	}
-}
-
-// repeat answers a call that an earlier write stands in the way of.
-func (c *call) repeat(earlier *once.Earlier) *stop {
-	switch {
-	case earlier.Call != c.write.Call:
-		return stopf(api.IdempotencyConflict, "this idempotency key was used for another call; use a new key")
-	case earlier.State == once.Running:
-		return stopf(api.IdempotencyConflict, "the same call is running now, as %s; wait for its result", earlier.Correlation)
-	case earlier.State == once.Unknown:
-		return outcomeUnknown("it was tried as " + earlier.Correlation + ", and nothing was sent now")
-	}
-	var stored api.Result
-	if encoded, err := c.Keys.Unseal(earlier.Result, earlier.Call); err != nil || json.Unmarshal(encoded, &stored) != nil {
-		stored = api.Result{Code: api.ToolResultLost, Message: "the write happened as " + earlier.Correlation + ", and its result is lost; nothing was sent now"}
-	}
-	c.replayed, c.result.Output, c.gives = earlier, nil, label.Union(c.gives, stored.Labels)
-	if !c.proposal.DryRun {
-		c.result.Output = stored.Output
-	}
-	return &stop{code: stored.Code, message: stored.Message}
 }

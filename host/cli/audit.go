@@ -25,7 +25,7 @@ func (a *app) auditVerb() *cobra.Command {
 		a.filtered("tail", "Print the latest records, and then each new one", 10, func(ctx context.Context, s *node.State, filter ledger.Filter) error {
 			return ledger.Tail(ctx, s.Store, filter, a.printRecord, a.out.Flush)
 		}),
-		a.auditCheckpoint(), a.auditVerify(), a.auditExport(), a.auditKey(), a.auditPrune(), a.auditAdopt())
+		a.auditCheckpoint(), a.auditVerify(), a.auditExport(), a.auditKey(), a.auditPrune(), a.auditSetAside())
 }
 
 // The members that a filter can name, with the values that each can have if those are few.
@@ -42,6 +42,8 @@ func (a *app) filtered(name, short string, limit int, read func(context.Context,
 	c := verb(name+" [--correlation ID] [--run ID] [--user U] [--tool T] [--since TIME] [--limit N] [...]", short, 0, 0, func(ctx context.Context, _ []string) error {
 		if filter.Limit < 0 {
 			return errors.New("--limit is a number of records, such as 20")
+		} else if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
+			return errors.New("--since must be earlier than --until, as in --since 2h --until 1h")
 		}
 		for field, value := range fields {
 			if valid := filterFields[field]; *value != "" && valid != nil && !slices.Contains(valid, *value) {

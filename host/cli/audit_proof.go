@@ -18,9 +18,17 @@ import (
 	"github.com/toolgate/toolgate/host/internal/node"
 )
 
-// proving runs a verb on the ledger, and gives a fault in that an exit status of its own.
-func (a *app) proving(use func(*node.State) error) error { return a.judge(a.withState(use)) }
+// proving runs a verb that signs the ledger, unless that has lost its end.
+func (a *app) proving(use func(*node.State) error) error {
+	return a.judge(a.withState(func(s *node.State) error {
+		if err := s.CheckLedgerEnd(); err != nil {
+			return err
+		}
+		return use(s)
+	}))
+}
 
+// judge gives a fault in the ledger an exit status of its own.
 func (a *app) judge(err error) error {
 	fault, found := errors.AsType[*ledger.Fault](err)
 	if !found {
@@ -100,7 +108,10 @@ func (a *app) auditVerify() *cobra.Command {
 		}
 		switch {
 		case len(args) == 0 && key == "":
-			return a.proving(func(s *node.State) error { return a.printVerified(s.VerifyLedger(earlier.Checkpoint)) })
+			return a.judge(a.withState(func(s *node.State) error {
+				verified, err := s.Ledger.Verify(earlier.Checkpoint)
+				return a.printVerified(verified, cmp.Or(err, s.CheckLedgerEnd()))
+			}))
 		case len(args) == 0 || key == "":
 			return errors.New(`an export and --key go together; "toolgate audit key" prints the key, which must not come from whoever could change the export`)
 		}
@@ -112,7 +123,8 @@ func (a *app) auditVerify() *cobra.Command {
 }
 
 func verifyExport(file, key, earlier string) (ledger.Verified, error) {
-	if _, err := os.Stat(key); err == nil {
+	// A key is a name, a hash and bytes, with + between them.
+	if _, err := os.Stat(key); err == nil || !strings.Contains(key, "+") {
 		saved, err := readProofs(key)
 		if err != nil {
 			return ledger.Verified{}, err
@@ -132,11 +144,13 @@ func (a *app) printVerified(v ledger.Verified, err error) error {
 		return err
 	}
 	text := fmt.Sprintf("The ledger is whole: %d records, signed through %d.", v.Last, v.Signed)
-	if v.Pruned > 0 {
+	if v.SetAside > 0 {
+		text += fmt.Sprintf(" Its proof starts at record %d, which says why those before were set aside.", v.SetAside)
+	} else if v.Pruned > 0 {
 		text += fmt.Sprintf(" The first %d were pruned.", v.Pruned)
 	}
-	if v.Adopted > 0 {
-		text += fmt.Sprintf(" The first %d were adopted after they were written.", v.Adopted)
+	if v.Restored > 0 {
+		text += fmt.Sprintf(" It was restored at record %d, so some may be missing there.", v.Restored)
 	}
 	return a.done(struct {
 		OK bool `json:"ok"`
@@ -147,9 +161,12 @@ func (a *app) printVerified(v ledger.Verified, err error) error {
 func (a *app) auditPrune() *cobra.Command {
 	var before time.Time
 	var forget []string
-	c := verb("prune --before TIME [--forget-sink NAME]", "Remove old records, and keep the rest verifiable", 0, 0, func(ctx context.Context, _ []string) error {
+	var force bool
+	c := verb("prune --before TIME [--forget-sink NAME] [--force]", "Remove old records, and keep the rest verifiable", 0, 0, func(ctx context.Context, _ []string) error {
 		if before.IsZero() {
 			return errors.New("say which records go, as in --before 90d")
+		} else if time.Since(before) < 24*time.Hour && !force {
+			return errors.New("that would remove records of the last 24 hours, and m is minutes; if you mean it, add --force")
 		}
 		report := &config.Report{}
 		sinks := config.ReadSettings(a.dir, report).Sinks
@@ -162,28 +179,37 @@ func (a *app) auditPrune() *cobra.Command {
 					return err
 				}
 			}
-			pruned, err := s.Ledger.Prune(ctx, before, sinks)
+			pruned, err := s.Prune(ctx, before, sinks)
 			if err != nil {
 				return err
 			} else if pruned.Sink != "" {
 				tell("warning: the rest stay until the sink %s has them; if it is no longer used, add --forget-sink %s", pruned.Sink, shellQuote(pruned.Sink))
+			} else if pruned.Write != "" {
+				tell(`warning: the rest stay until the write %s is settled; see "toolgate writes list"`, pruned.Write)
 			}
 			return a.done(pruned, "Removed %d records.", pruned.Removed)
 		})
 	})
 	c.Flags().Var((*pastTime)(&before), "before", pastTimeForms)
+	c.Flags().BoolVar(&force, "force", false, "also records of the last 24 hours")
 	c.Flags().StringArrayVar(&forget, "forget-sink", nil, "a sink that is no longer used, and need not get the records")
 	return c
 }
 
-func (a *app) auditAdopt() *cobra.Command {
-	return verb("adopt", "Vouch for the records of a build that did not sign its ledger", 0, 0, func(context.Context, []string) error {
-		return a.withState(func(s *node.State) error {
-			through, err := s.Ledger.Adopt()
+func (a *app) auditSetAside() *cobra.Command {
+	var reason string
+	c := verb("set-aside --reason TEXT", "Start the proof anew after a fault, and keep the earlier records unproved", 0, 0, func(context.Context, []string) error {
+		if reason == "" {
+			return errors.New(`say why, with --reason; and first keep the evidence, with "toolgate backup"`)
+		}
+		return a.proving(func(s *node.State) error {
+			through, err := s.Ledger.SetAside(reason)
 			if err != nil {
 				return err
 			}
-			return a.done(map[string]int64{"adopted": through}, "Adopted %d records.", through)
+			return a.done(map[string]int64{"through": through}, "The first %d records are outside the proof now. Take a new checkpoint.", through)
 		})
 	})
+	c.Flags().StringVar(&reason, "reason", "", "for the ledger")
+	return c
 }

@@ -27,10 +27,13 @@ func (a *app) callVerb() *cobra.Command {
 	var caller api.Caller
 	var proposal api.Proposal
 	var input string
-	c := verb("call TOOL --user U [--agent A] [--scope S] --input JSON|@FILE|- [--dry-run] [--idempotency-key K]",
+	var c *cobra.Command
+	c = verb("call TOOL --user U [--agent A] [--scope S] --input JSON|@FILE|- [--dry-run] [--idempotency-key K]",
 		"Make one governed call", 1, 1, func(ctx context.Context, args []string) (err error) {
 			if caller.User == "" {
 				return errNoUser
+			} else if proposal.IdempotencyKey == "" && c.Flags().Changed("idempotency-key") {
+				return errors.New("--idempotency-key is empty, so a repeat would run again")
 			}
 			proposal.Tool = args[0]
 			if proposal.Input, err = readInput(input); err != nil {

@@ -90,6 +90,9 @@ func (a *app) examineStore(n *node.Node) []finding {
 	for _, other := range nodes {
 		findings = append(findings, finding{map[bool]string{true: sound, false: warning}[other.Problem == ""], "node", standingOf(other, n.Active())})
 	}
+	if _, err := n.Ledger.Sign(0); err != nil {
+		findings = append(findings, finding{broken, "ledger", `it cannot be signed, until "toolgate audit set-aside": ` + err.Error()})
+	}
 	if unknown, _ := once.ListUnsettled(n.Store); len(unknown) > 0 {
 		findings = append(findings, finding{warning, "writes", fmt.Sprintf(`%d of unknown outcome; see "toolgate writes list"`, len(unknown))})
 	}

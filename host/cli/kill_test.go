@@ -15,6 +15,8 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
@@ -69,8 +71,8 @@ func startLoad(t *testing.T, m *mailbox, token string, node func(int) *process) 
 }
 
 func (l *load) progress(calls int64) {
-	goal := l.successes.Load() + calls
-	testkit.Eventually(l.t, "calls succeed", func() bool { return l.successes.Load() > goal })
+	goal, sent := l.successes.Load()+calls, len(l.got())
+	testkit.Eventually(l.t, "calls succeed, and mail arrives", func() bool { return l.successes.Load() > goal && len(l.got()) > sent })
 }
 
 // audit stops the load, and holds the ledger to what the service and the clients saw.
@@ -124,4 +126,37 @@ func TestAServerThatIsKilledAtRandomLosesAndRepeatsNothing(t *testing.T) {
 	load.audit(dir)
 	testkit.Write(t, dir, testkit.Files{"checkpoint": checkpoint})
 	run(t, dir, "audit", "verify", "--checkpoint", dir+"/checkpoint")
+}
+
+func TestAWriteThatItsServerDiesInIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	m, release := newMailbox(t), make(chan struct{})
+	defer close(release)
+	m.before = func() { <-release }
+	dir := testkit.Starter(t, testkit.Files{"toolgate.yaml": m.settings})
+	token, server := agentToken(t, dir), serve(t, dir)
+	calls := map[string][]string{"keyed@corp.example": {"Idempotency-Key", "k"}, "keyless@corp.example": nil}
+	var clients sync.WaitGroup
+	for recipient, headers := range calls {
+		clients.Go(func() { server.call(token, "notification_send", mail(recipient), headers...) })
+	}
+	testkit.Eventually(t, "both have left", func() bool { return len(m.got()) == 2 })
+	server.kill()
+	clients.Wait()
+	server = serve(t, dir)
+	for recipient, headers := range calls {
+		want(t, server.call(token, "notification_send", mail(recipient), headers...), api.IdempotencyConflict)
+	}
+	state, err := node.OpenState(dir, node.Options{Store: testkit.StoreOf(dir)})
+	testkit.Must(t, err)
+	defer state.Close()
+	// As if their time had passed.
+	testkit.Must(t, state.Store.Write(func(tx *store.Tx) error { return tx.Do("UPDATE writes SET deadline = 0") }))
+	listed := run(t, dir, "writes", "list")
+	for recipient, headers := range calls {
+		want(t, server.call(token, "notification_send", mail(recipient), headers...), api.ToolOutcomeUnknown)
+		if m.times(recipient) != 1 || !strings.Contains(listed, recipient) {
+			t.Errorf("%s was sent %d times, and the list is %s", recipient, m.times(recipient), listed)
+		}
+	}
 }

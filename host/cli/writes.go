@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -56,16 +57,20 @@ func (a *app) printUnsettled(w *once.Unsettled) error {
 func (a *app) writesSettle() *cobra.Command {
 	var happened, notHappened bool
 	var note string
-	c := verb("settle ID (--happened | --not-happened) [--note TEXT]", "Record what the service says of a write", 1, 1, func(_ context.Context, args []string) error {
+	c := verb("settle ID... (--happened | --not-happened) [--note TEXT]", "Record what the service says of a write", 1, math.MaxInt, func(_ context.Context, args []string) error {
 		if happened == notHappened {
 			return errors.New("check with the service, and then give either --happened or --not-happened")
 		}
 		return a.withState(func(s *node.State) error {
-			if err := once.Settle(s.Ledger, args[0], happened, note); err != nil {
-				return err
+			next := map[bool]string{true: "For 24 hours, a repeat of the call is told that it happened.", false: "A repeat of the call can run."}[happened]
+			for _, id := range args {
+				if err := once.Settle(s.Ledger, id, happened, note); err != nil {
+					return err
+				} else if err := a.done(map[string]any{"correlation_id": id, "happened": happened}, "%s is settled. %s", id, next); err != nil {
+					return err
+				}
 			}
-			next := map[bool]string{true: "is told that it happened", false: "runs"}[happened]
-			return a.done(map[string]any{"correlation_id": args[0], "happened": happened}, "It is settled. A repeat of the call %s.", next)
+			return nil
 		})
 	})
 	c.Flags().BoolVar(&happened, "happened", false, "the service has the write")

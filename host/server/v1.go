@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/tracing"
 )
@@ -60,7 +61,7 @@ func (a v1) authorize(r *http.Request, caller api.Caller, s submission) (answer 
 	if s.Capability != "" {
 		return invalid(errNotExecute)
 	}
-	if caller.Key, answer = a.provenKey(r, ""); caller.Key != "" {
+	if caller.Key, answer = a.provenKey(r, caller, ""); caller.Key != "" {
 		answer.Capability, answer.Result = a.host.Authorize(r.Context(), caller, s.Proposal)
 	}
 	return answer
@@ -70,23 +71,31 @@ func (a v1) execute(r *http.Request, caller api.Caller, s submission) (answer re
 	if s.Capability == "" {
 		return invalid(errors.New(`"capability" is missing; /v1/authorize gives one`))
 	}
-	if caller.Key, answer = a.provenKey(r, s.Capability); caller.Key != "" {
+	if caller.Key, answer = a.provenKey(r, caller, s.Capability); caller.Key != "" {
 		answer.Result = a.host.Execute(r.Context(), caller, s.Proposal, s.Capability)
 	}
 	return answer
 }
 
 // provenKey returns the thumbprint of the key that signed a request's proof, or else the refusal.
-func (a v1) provenKey(r *http.Request, capability string) (string, reply) {
+func (a v1) provenKey(r *http.Request, caller api.Caller, capability string) (string, reply) {
 	base := a.node.Current().Workspace.Settings.PublicURL
 	if base == "" {
 		base = map[bool]string{true: "http://", false: "https://"}[r.TLS == nil] + r.Host
 	}
 	holder, err := capabilities.CheckProof(r.Header, r.Method, base+r.URL.EscapedPath(), capability, a.node.Store.Now())
-	if err != nil {
-		return "", reply{Result: api.Result{Status: api.Blocked, Code: api.Code(capabilities.ErrProof.Code), Message: err.Error()}}
+	if err == nil {
+		return holder.Thumbprint, reply{}
 	}
-	return holder.Thumbprint, reply{}
+	// This is what a stolen capability looks like.
+	journal := ledger.NewJournal(a.node.Ledger)
+	refusal := api.Result{Status: api.Blocked, Code: api.Code(capabilities.ErrProof.Code), Message: err.Error(), CorrelationID: journal.Correlation}
+	if journal.Commit(ledger.Record{
+		Stage: ledger.Capability, User: caller.User, Agent: caller.Agent, Token: caller.Token, Status: refusal.Status, Code: refusal.Code,
+	}) != nil {
+		refusal = unchecked(a.node)
+	}
+	return "", reply{Result: refusal}
 }
 
 func (a v1) serve(answer endpoint) http.Handler {
@@ -113,6 +122,8 @@ func readSubmission(r *http.Request) (s submission, _ error) {
 		return s, fmt.Errorf(`%.200q is unknown or has the wrong type; the body is an object with "tool" and "input"`, semantic.JSONPointer)
 	} else if err != nil {
 		return s, err
+	} else if s.Tool == "" {
+		return s, errors.New(`"tool" is missing; every request has the whole call`)
 	}
 	return s, keyFrom(r.Header, &s.Proposal)
 }

@@ -37,7 +37,7 @@ func sample(t testing.TB) (*store.Store, *keys.Keys, string) {
 		return errors.Join(
 			tx.Do("INSERT INTO tokens VALUES ('d', '1', 5, $1)", text),
 			tx.Do("INSERT INTO spent VALUES ($1, '')", int64(1)<<62+1),
-			tx.Do("INSERT INTO writes VALUES ('a', 'c', 'a', 'c', 'unknown', -1, 2, NULL, 's'), ('b', 'c', 'a', 'c', 'delivered', 1, 2, $1, 's')", []byte{0, 0xff}),
+			tx.Do("INSERT INTO writes VALUES ('a', 'c', 'a', 'c', 'unknown', -1, 2, NULL, 's', 'o', '{}'), ('b', 'c', 'a', 'c', 'delivered', 1, 2, $1, 's', 'o', '{}')", []byte{0, 0xff}),
 			tx.Do("INSERT INTO approvals VALUES ('a', NULL, $1, 'used', 1, '{}')", "u\na"),
 			tx.Do("INSERT INTO state VALUES ('p', 'o', $1, 1, $2, '[]')", text, []byte("text")),
 			tx.Do("INSERT INTO secrets VALUES ('s', 1, $1)", []byte{1}),
@@ -131,9 +131,9 @@ func TestABackupOfAnEarlierSchemaIsRestored(t *testing.T) {
 		t.Errorf("got %v, %v", unknown, err)
 	}
 	l := testkit.Ledger(t, s)
-	_, err = l.Adopt()
+	_, err = l.SetAside("")
 	testkit.Must(t, err)
-	if verified, err := l.Verify(""); err != nil || verified.Adopted != 1 {
+	if verified, err := l.Verify(""); err != nil || verified.SetAside != 3 {
 		t.Errorf("got %+v, %v", verified, err)
 	}
 }

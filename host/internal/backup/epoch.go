@@ -93,7 +93,8 @@ func restore(s *store.Store, k *keys.Keys, seen Position, load func(*store.Tx) e
 		if v.Approvals, err = approval.VoidAll(tx); err != nil {
 			return err
 		}
-		journal.Add(ledger.Record{Stage: ledger.Admin, Action: "restore", Message: fmt.Sprintf("tokens revoked: %d; approvals withdrawn: %d", v.Tokens, v.Approvals)})
+		journal.Add(ledger.Record{Stage: ledger.Admin, Action: ledger.RestoreAction,
+			Message: fmt.Sprintf("tokens revoked: %d; approvals withdrawn: %d; records that this folder had seen: %d", v.Tokens, v.Approvals, seen.Seq)})
 		// It must be the latest epoch, even if a clock has been wrong.
 		return tx.Do("UPDATE epoch SET id = CASE WHEN id < $1 THEN $1 ELSE id + 1 END, place = $2, broken = 0", max(tx.Now().UnixMicro(), seen.Epoch+1), place)
 	})

@@ -35,7 +35,7 @@ var tables = []*store.Table{
 	{Name: "keys", Columns: []string{"name", "sealed"}},
 	{Name: "tokens", Columns: []string{"digest", "id", "revoked", "token"}},
 	{Name: "spent", Columns: []string{"expires", "id"}},
-	{Name: "writes", Columns: []string{"id", "call", "attempt", "correlation", "state", "deadline", "expires", "result", "seed"}},
+	{Name: "writes", Columns: []string{"id", "call", "attempt", "correlation", "state", "deadline", "expires", "result", "seed", "owner", "reserved"}},
 	{Name: "approvals", Columns: []string{"id", "binding", "asker", "state", "expires", "request"}},
 	{Name: "state", Columns: []string{"plugin", "owner", "name", "size", "sealed", "labels"}},
 	{Name: "secrets", Columns: []string{"name", "updated", "encrypted"}},

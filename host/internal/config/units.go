@@ -22,7 +22,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	parsed, err := time.ParseDuration(written)
 	if err != nil || parsed <= 0 || parsed > 36500*day/unit {
-		return fmt.Errorf("%q is not a length of time; write it with a unit, as in 500ms, 10s, 2m, 24h or 30d", text)
+		return fmt.Errorf("%q is not a length of time; write one above zero, with a unit, as in 500ms, 10s, 2m, 24h or 30d", text)
 	}
 	parsed *= unit
 	*d = Duration(parsed)

@@ -61,8 +61,8 @@ type Call struct {
 	Discreet bool
 	// ReadOnly explains to the operator why a granted write may be refused.
 	ReadOnly bool
-	// Detach cuts the call loose from its caller, who can then no longer cancel it.
-	Detach func()
+	// Writing is called before the record of a write is committed.
+	Writing func()
 	// Standing fails once the call has lost its authority.
 	Standing func() error
 	Delegate egress.Delegate

@@ -75,7 +75,7 @@ func (c *Call) announce(act *grant.Act, content []byte) error {
 		if c.Unanswered() != nil {
 			return act.Refuse("an earlier write of this call has no answer", "")
 		}
-		c.Detach()
+		c.Writing()
 	}
 	record := c.recordOf(&act.Deed)
 	if record.Secret, record.Capability, record.Write = act.Secret, act.Capability, act.Write; content != nil {

@@ -61,6 +61,8 @@ func (c *claims) list(name string) (texts []string) {
 	return texts
 }
 
+var errNotForAccess = errors.New("it is an ID token or the like, and not an access token")
+
 func (p *Provider) tokenOf(verified *oidc.IDToken) (*Token, error) {
 	c, names := &claims{}, p.settings.Claims
 	if err := verified.Claims(&c.values); err != nil {
@@ -69,7 +71,8 @@ func (p *Provider) tokenOf(verified *oidc.IDToken) (*Token, error) {
 	user, groups := cmp.Or(names.User, "sub"), cmp.Or(names.Groups, "groups")
 	t := &Token{Expires: verified.Expiry}
 	t.User, t.Tenant = c.text(user), c.text(names.Tenant)
-	if t.Agent = c.text("client_id", "azp", "cid", "appid"); c.at("act") != nil {
+	client := c.text("client_id", "azp", "cid", "appid")
+	if t.Agent = client; c.at("act") != nil {
 		t.Agent = c.text("act.sub", "act.client_id")
 	}
 	t.Groups, t.Scopes = c.list(groups), c.list(cmp.Or(names.Scopes, "scope"))
@@ -83,6 +86,8 @@ func (p *Provider) tokenOf(verified *oidc.IDToken) (*Token, error) {
 	switch unverified := fmt.Sprint(c.at("email_verified")) == "false"; {
 	case c.err != nil:
 		return nil, c.err
+	case c.at("at_hash") != nil || c.at("c_hash") != nil || c.at("events") != nil || c.at("typ") == "ID" || c.at("token_use") == "id":
+		return nil, errNotForAccess
 	case t.User == "":
 		return nil, fmt.Errorf("it has no claim %s, which names the user", user)
 	case t.Agent == "":
@@ -95,10 +100,10 @@ func (p *Provider) tokenOf(verified *oidc.IDToken) (*Token, error) {
 		// A forbid for one of those groups would silently not hold.
 		return nil, errors.New("it leaves out the user's groups, as there are too many; have the provider send only those that are assigned to this application")
 	}
-	return t, cmp.Or(p.rename(t), Check(t.Caller))
+	return t, cmp.Or(p.rename(t, client), Check(t.Caller))
 }
 
-func (p *Provider) rename(t *Token) error {
+func (p *Provider) rename(t *Token, client string) error {
 	if names := p.settings.Groups; names != nil {
 		for i, group := range t.Groups {
 			t.Groups[i] = names[group]
@@ -106,10 +111,12 @@ func (p *Provider) rename(t *Token) error {
 		t.Groups = slices.DeleteFunc(t.Groups, func(group string) bool { return group == "" })
 	}
 	if names := p.settings.Agents; names != nil {
-		client := t.Agent
-		if t.Agent = names[client]; t.Agent == "" {
-			return fmt.Errorf("its agent %.100q is not under oidc.agents", client)
+		for _, name := range []string{t.Agent, cmp.Or(client, t.Agent)} {
+			if names[name] == "" {
+				return fmt.Errorf("its agent or client %.100q is not under oidc.agents", name)
+			}
 		}
+		t.Agent = names[t.Agent]
 	}
 	return nil
 }

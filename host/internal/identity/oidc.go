@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -53,6 +55,13 @@ func NewProvider(settings *config.OIDC, audiences []string, transport http.Round
 	return p
 }
 
+// Succeed keeps a reload from losing the keys while the provider is down. earlier may be nil.
+func (p *Provider) Succeed(earlier *Provider) {
+	if earlier != nil && earlier.settings.Issuer == p.settings.Issuer {
+		p.keys.Succeed(&earlier.keys)
+	}
+}
+
 // Check fails if the provider's keys cannot be fetched.
 func (p *Provider) Check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -64,7 +73,7 @@ func (p *Provider) Check(ctx context.Context) error {
 func (p *Provider) discoverKeys(ctx context.Context) (jwk.Set, error) {
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.settings.Issuer)
 	if err != nil {
-		return nil, fmt.Errorf("%.500s", err.Error()) // It may quote a whole page.
+		return nil, fmt.Errorf("discovery under %s: %.500s", p.settings.Issuer, err.Error()) // It may quote a whole page.
 	}
 	var metadata struct {
 		Keys string `json:"jwks_uri"`
@@ -72,7 +81,7 @@ func (p *Provider) discoverKeys(ctx context.Context) (jwk.Set, error) {
 	if err := provider.Claims(&metadata); err != nil {
 		return nil, err
 	}
-	return jwk.Fetch(ctx, metadata.Keys, jwk.WithHTTPClient(p.client))
+	return capabilities.FetchKeys(ctx, p.client, metadata.Keys)
 }
 
 // keySet implements oidc.KeySet. That package's own never drops a key, and fetches for every bad token.
@@ -83,7 +92,12 @@ func (k keySet) VerifySignature(_ context.Context, token string) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	_, named := message.Signatures()[0].ProtectedHeaders().KeyID()
+	header := message.Signatures()[0].ProtectedHeaders()
+	// Few providers write at+jwt (RFC 9068), but all name a token that is meant for something else.
+	if typ, _ := header.Type(); !slices.Contains([]string{"", "jwt", "at+jwt"}, strings.TrimPrefix(strings.ToLower(typ), "application/")) {
+		return nil, errNotForAccess
+	}
+	_, named := header.KeyID()
 	payload, err := jws.Verify([]byte(token), jws.WithCompact(), jws.WithCritValidation(true),
 		jws.WithKeySet(k.Set, jws.WithInferAlgorithmFromKey(true), jws.WithRequireKid(named)))
 	if err != nil {

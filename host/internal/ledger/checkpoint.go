@@ -57,20 +57,17 @@ func openCheckpoint(text string, key note.Verifier) (h head, err error) {
 }
 
 // latest returns the tree of the last checkpoint, and when that was signed.
-func (l *Ledger) latest() (t *tree, signed int64, _ error) {
+func (l *Ledger) latest(from store.Reader) (t *tree, signed int64, _ error) {
 	var size int64
 	var edge []byte
 	var text string
-	t = &tree{}
-	found, err := store.One(l, []any{&size, &signed, &edge, &text}, "SELECT size, signed, edge, note FROM checkpoints ORDER BY size DESC LIMIT 1")
+	found, err := store.One(from, []any{&size, &signed, &edge, &text}, "SELECT size, signed, edge, note FROM checkpoints ORDER BY size DESC LIMIT 1")
 	if err != nil || !found {
-		return t, 0, err
+		return &tree{}, 0, err
 	}
 	var parts []subtree
 	_ = json.Unmarshal(edge, &parts) // What it yields is checked against the signature.
-	for _, part := range parts {
-		t.grow(part)
-	}
+	t = treeOf(parts, nil)
 	if h, err := openCheckpoint(text, l.signer); err != nil || h.size != t.size || h.root != t.root() {
 		return nil, 0, faultf(0, "the stored checkpoint of %d records was changed", size)
 	}
@@ -90,49 +87,60 @@ func (l *Ledger) keep(t *tree, given bool) (change func(*store.Tx) error, text s
 	}, text, errors.Join(signErr, err)
 }
 
-// extend adds up to most records to the latest tree, and signs it. It signs no record that lacks its mark.
-func (l *Ledger) extend(t *tree, most int) (full bool, err error) {
+// extend adds some records to the latest tree, and signs it. It signs no record that lacks its mark.
+func (l *Ledger) extend(t *tree) (more bool, fault error) {
+	const most = 16 * stride
 	var changes []func(*store.Tx) error
-	from := t.size
+	from, root := t.size, t.root()
 	sign := func() error {
 		change, _, err := l.keep(t, false)
 		changes = append(changes, change)
 		return err
 	}
-	err = rows(l, func(r *row) error {
+	fault = rows(l, func(r *row) error {
 		if _, err := l.take(t, r); err != nil || t.size%stride != 0 {
 			return err
 		}
 		return sign()
 	}, "WHERE seq > $1 ORDER BY seq LIMIT $2", from, most)
 	if t.size == from {
-		return false, err
+		return false, fault
 	}
 	if err := sign(); err != nil {
 		return false, err
 	}
-	return t.size-from == int64(most), errors.Join(err, l.Write(func(tx *store.Tx) (err error) {
+	err := l.Write(func(tx *store.Tx) error {
+		now, _, err := l.latest(tx)
+		if err == nil && now.root() != root {
+			return errOvertaken
+		}
 		for _, change := range changes {
 			err = errors.Join(err, change(tx))
 		}
 		return err
-	}))
+	})
+	if errors.Is(err, errOvertaken) {
+		return true, nil
+	}
+	return t.size-from == most, errors.Join(fault, err)
 }
 
 // Sign does a short piece of the work of signing new records, unless some process has within the given time. It reports whether more is left.
 func (l *Ledger) Sign(unlessWithin time.Duration) (more bool, err error) {
-	t, signed, err := l.latest()
+	t, signed, err := l.latest(l)
 	if err != nil || l.Now().Sub(time.UnixMilli(signed)).Abs() < unlessWithin {
 		return false, err
 	}
-	return l.extend(t, 16*stride)
+	return l.extend(t)
 }
 
-func (l *Ledger) signAll() (*tree, error) {
-	t, _, err := l.latest()
-	for more := true; more && err == nil; {
-		more, err = l.extend(t, 16*stride)
+func (l *Ledger) signAll() (t *tree, err error) {
+	for more := true; more; {
+		if more, err = l.Sign(0); err != nil {
+			return nil, err
+		}
 	}
+	t, _, err = l.latest(l)
 	return t, err
 }
 

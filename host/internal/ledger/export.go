@@ -72,11 +72,15 @@ func VerifyExport(from io.Reader, publicKey, earlier string) (Verified, error) {
 	}
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLine)
-	var heading entry
+	var heading struct {
+		Format int `json:"toolgate_ledger"`
+	}
 	if !lines.Scan() || json.Unmarshal(lines.Bytes(), &heading) != nil || heading.Format == 0 {
 		return Verified{}, errors.Join(lines.Err(), errors.New(`this is not a file that "toolgate audit export" wrote`))
 	} else if heading.Format > exportFormat {
 		return Verified{}, errors.New("this export is from a later release; use a newer Toolgate")
+	} else if json.Unmarshal(lines.Bytes(), &heading, json.RejectUnknownMembers(true)) != nil {
+		return Verified{}, faultf(0, "something was added to the export's heading")
 	}
 	closed := false
 	for lines.Scan() {
@@ -84,6 +88,10 @@ func VerifyExport(from io.Reader, publicKey, earlier string) (Verified, error) {
 			continue
 		}
 		if closed, err = a.read(lines.Bytes()); err != nil {
+			// Anyone can make a record's hash, so only a checkpoint clears those before it.
+			if fault, ok := errors.AsType[*Fault](err); ok && fault.Seq > a.Signed+1 {
+				fault.text += fmt.Sprintf("; the export is proved only through record %d", a.Signed)
+			}
 			return a.Verified, err
 		}
 	}
@@ -101,7 +109,12 @@ func (a *audit) read(line []byte) (closed bool, _ error) {
 	switch err := json.Unmarshal(line, &e, json.RejectUnknownMembers(true)); {
 	case err != nil:
 	case e.Record != nil && e.Pruned == nil && e.Checkpoint == "":
-		if _, err := a.add(e.Record, func(leaf tlog.Hash) bool { return leaf == e.Hash }); err != nil {
+		if _, err := a.add(e.Record, func(leaf tlog.Hash) error {
+			if leaf != e.Hash {
+				return edited(a.size + 1)
+			}
+			return nil
+		}); err != nil {
 			return false, err
 		}
 		return false, a.added(e.Record)

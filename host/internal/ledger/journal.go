@@ -116,14 +116,15 @@ func (j *Journal) append(tx *store.Tx, this *attempt) error {
 			records, j.doubt.landed = records[j.doubt.carried:], true
 		}
 	}
-	seq, err := tx.Next(table)
+	seq, mark, err := tx.Next(table)
 	if err != nil {
 		return err
 	}
 	for i, record := range records {
 		r := row{correlation: j.Correlation, run: sql.NullString{String: j.Run, Valid: j.Run != ""}}
 		text := opening(seq) + `"correlation_id":"` + j.Correlation + `",` + string(record[1:])
-		if tx.Append(table, seq, r.correlation, r.run, text, j.ledger.mark(tlog.RecordHash([]byte(text)), &r)); i == 0 {
+		mark = j.ledger.mark(tlog.RecordHash([]byte(text)), &r, linkTo(mark))
+		if tx.Append(table, seq, r.correlation, r.run, text, mark); i == 0 {
 			this.seq, this.first = seq, text
 		}
 		seq++

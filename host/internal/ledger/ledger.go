@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"fmt"
 	"hash"
+	"slices"
 	"sync"
 
 	"golang.org/x/mod/sumdb/note"
@@ -53,14 +54,22 @@ type row struct {
 	text, mark  []byte
 }
 
+// A mark is a MAC, and then a link: the start of the mark before it. Without that,
+// records from two histories of one store could be mixed.
+const macSize, linkSize = 16, 8
+
+func linkTo(mark []byte) (link [linkSize]byte) {
+	copy(link[:], mark)
+	return link
+}
+
 // mark also covers the columns by which a record is found.
-func (l *Ledger) mark(leaf tlog.Hash, r *row) []byte {
-	const size = 16
+func (l *Ledger) mark(leaf tlog.Hash, r *row, link [linkSize]byte) []byte {
 	mac, _ := l.markers.Get().(hash.Hash)
 	defer l.markers.Put(mac)
 	mac.Reset()
-	mac.Write(append(leaf[:], r.correlation+"\n"+r.run.String...))
-	return mac.Sum(nil)[:size]
+	mac.Write(slices.Concat(leaf[:], link[:], []byte(r.correlation+"\n"+r.run.String)))
+	return append(mac.Sum(nil)[:macSize], link[:]...)
 }
 
 // rows streams the records that a clause chooses.

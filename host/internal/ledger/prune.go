@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -12,7 +13,7 @@ import (
 
 const (
 	pruneAction = "audit.prune"
-	// step is how many records one transaction prunes or adopts, while every call waits.
+	// step is how many records one transaction prunes, while every call waits.
 	step = 8 * stride
 )
 
@@ -33,6 +34,8 @@ type Pruned struct {
 	Removed int64 `json:"removed"`
 	// Sink is one that lacks the next record, which is old enough to go.
 	Sink string `json:"held_by_sink,omitzero"`
+	// Write is the correlation id of an unsettled write that is old enough to go.
+	Write string `json:"held_by_write,omitzero"`
 }
 
 // Prune removes the records before a time, up to the first that is later or that a sink lacks.
@@ -43,7 +46,7 @@ func (l *Ledger) Prune(ctx context.Context, before time.Time, sinks []string) (p
 		return p, err
 	}
 	delivered, slowest, err := leastDelivered(l, sinks)
-	for removed := int64(step); removed == step && err == nil && ctx.Err() == nil; p.Removed += removed {
+	for removed := int64(step); removed >= step && err == nil && ctx.Err() == nil; p.Removed += removed {
 		var held bool
 		if removed, held, err = l.pruneSome(before, signed.size, delivered); held {
 			p.Sink = slowest
@@ -54,15 +57,15 @@ func (l *Ledger) Prune(ctx context.Context, before time.Time, sinks []string) (p
 
 var (
 	errStop      = errors.New("the rest stays")
-	errOvertaken = errors.New("another process is pruning")
+	errOvertaken = errors.New("another process is at work on the ledger; try again")
 )
 
 func (l *Ledger) pruneSome(before time.Time, signed, delivered int64) (removed int64, held bool, _ error) {
-	t := &tree{apart: map[int64]bool{}}
+	apart := map[int64]bool{}
 	if err := l.Query(func(scan store.Scan) error {
 		var size int64
 		err := scan(&size)
-		t.apart[size] = true
+		apart[size] = true
 		return err
 	}, "SELECT size FROM checkpoints WHERE kept = 1"); err != nil {
 		return 0, false, err
@@ -71,9 +74,7 @@ func (l *Ledger) pruneSome(before time.Time, signed, delivered int64) (removed i
 	if err != nil {
 		return 0, false, err
 	}
-	for _, s := range stored {
-		t.grow(s)
-	}
+	t := treeOf(stored, apart)
 	from := t.size
 	err = rows(l, func(r *row) error {
 		var made struct {
@@ -91,35 +92,52 @@ func (l *Ledger) pruneSome(before time.Time, signed, delivered int64) (removed i
 	if errors.Is(err, errStop) {
 		err = nil
 	}
-	if err == nil && t.size > from {
-		err = l.Record(&Record{Stage: Admin, Action: pruneAction, Through: t.size}, func(tx *store.Tx) error { return replace(tx, from, stored, t) })
+	if err != nil || t.size == from {
+		return 0, held, err
 	}
-	if err != nil {
+	if removed, err = l.removeSetAside(from); err != nil {
 		return 0, false, err
 	}
-	return t.size - from, held, nil
+	if err := l.Record(&Record{Stage: Admin, Action: pruneAction, Through: t.size, Root: treeOf(t.parts, nil).root()}, func(tx *store.Tx) error { return replace(tx, stored, t) }); err != nil {
+		return 0, false, err
+	}
+	return removed + t.size - from, held, nil
 }
 
-// replace puts a tree's parts in place of the records after from, and of the stored parts that it has merged.
-func replace(tx *store.Tx, from int64, stored []subtree, t *tree) error {
-	var first int64
-	if _, err := store.One(tx, []any{&first}, "SELECT MIN(seq) FROM ledger"); err != nil {
+// removeSetAside deletes the records that are outside the proof, some at a time.
+func (l *Ledger) removeSetAside(through int64) (removed int64, err error) {
+	for some := int64(step); some == step && err == nil; removed += some {
+		err = l.Write(func(tx *store.Tx) (err error) {
+			some, err = tx.Exec("DELETE FROM ledger WHERE seq IN (SELECT seq FROM ledger WHERE seq <= $1 ORDER BY seq LIMIT $2)", through, step)
+			return err
+		})
+	}
+	return removed, err
+}
+
+// replace puts a tree's parts in place of its records, and of the stored parts that it has merged.
+func replace(tx *store.Tx, stored []subtree, t *tree) error {
+	if now, err := prunedParts(tx); err != nil {
 		return err
-	} else if first != from+1 {
+	} else if !slices.Equal(now, stored) {
 		return errOvertaken
 	}
 	// The record of this is numbered while all others are still there.
-	if _, err := tx.Next(table); err != nil {
+	if _, _, err := tx.Next(table); err != nil {
 		return err
 	}
 	same := 0
 	for same < min(len(stored), len(t.parts)) && stored[same] == t.parts[same] {
 		same++
 	}
-	tx.Later("DELETE FROM pruned WHERE nth >= $1", same)
-	for i, s := range t.parts[same:] {
-		tx.Later("INSERT INTO pruned (nth, height, hash) VALUES ($1, $2, $3)", same+i, s.Height, s.Hash[:])
-	}
+	storeParts(tx, t.parts, same)
 	tx.Later("DELETE FROM checkpoints WHERE size < $1 AND kept = 0", t.size)
 	return tx.Do("DELETE FROM ledger WHERE seq <= $1", t.size)
+}
+
+func storeParts(tx *store.Tx, parts []subtree, from int) {
+	tx.Later("DELETE FROM pruned WHERE nth >= $1", from)
+	for i, s := range parts[from:] {
+		tx.Later("INSERT INTO pruned (nth, height, hash) VALUES ($1, $2, $3)", from+i, s.Height, s.Hash[:])
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/toolgate/toolgate/host/api"
 )
 
@@ -20,6 +22,9 @@ const (
 	Execution  Stage = "execution"
 	Admin      Stage = "admin"
 )
+
+// RestoreAction is that of the record which follows a restore.
+const RestoreAction = "restore"
 
 // A Record is one entry. It is stored as JSON with these fields in this order,
 // less the empty ones. Digests of a caller's data are keyed.
@@ -82,8 +87,9 @@ type Record struct {
 	ReplayOf string `json:"replay_of,omitzero"`
 
 	Changes []Change `json:"changes,omitempty"`
-	// Through is the last record that was pruned or adopted.
-	Through int64 `json:"through,omitzero"`
+	// Through is the last record that was pruned or set aside, and Root that of the tree up to there.
+	Through int64     `json:"through,omitzero"`
+	Root    tlog.Hash `json:"root,omitzero"`
 
 	Status  api.Status `json:"status,omitzero"`
 	Code    api.Code   `json:"code,omitzero"`

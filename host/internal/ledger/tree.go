@@ -19,6 +19,16 @@ type tree struct {
 	parts []subtree
 	// apart has earlier sizes that no part may span, so that their roots can still be found.
 	apart map[int64]bool
+	// mark is that of the last record, if that was read.
+	mark []byte
+}
+
+func treeOf(parts []subtree, apart map[int64]bool) *tree {
+	t := &tree{apart: apart}
+	for _, s := range parts {
+		t.grow(s)
+	}
+	return t
 }
 
 // grow adds a subtree, and reports whether that fits at the tree's end.

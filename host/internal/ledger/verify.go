@@ -26,6 +26,8 @@ func faultf(seq int64, format string, args ...any) *Fault {
 	return &Fault{seq, fmt.Sprintf(format, args...)}
 }
 
+func edited(seq int64) error { return faultf(seq, "record %d was edited", seq) }
+
 // SetBack is the Fault of a ledger that is known from elsewhere to have lost its end.
 func SetBack(last int64) error {
 	return faultf(last+1, "the ledger was set back to an earlier state: any records after %d were removed", last)
@@ -33,24 +35,27 @@ func SetBack(last int64) error {
 
 // Verified is what was found whole.
 type Verified struct {
-	// Last is the number of the latest record. Those up to Pruned are gone, and those up to Signed are in a checkpoint.
+	// Last is the number of the latest record. Those up to Pruned are gone or set aside, and those up to Signed are in a checkpoint.
 	Last   int64 `json:"last"`
 	Pruned int64 `json:"pruned"`
 	Signed int64 `json:"signed"`
-	// Adopted is the last record that was vouched for only afterwards.
-	Adopted int64 `json:"adopted,omitzero"`
+	// SetAside and Restored are the latest records that tell of such a break in the ledger.
+	SetAside int64 `json:"set_aside_at,omitzero"`
+	Restored int64 `json:"restored_at,omitzero"`
 }
 
 var ownSeq = regexp.MustCompile(`^\{"seq":(\d{1,19}),`)
 
 // add grows a tree by the next record, if vouch knows its leaf.
-func (t *tree) add(text []byte, vouch func(tlog.Hash) bool) (tlog.Hash, error) {
+func (t *tree) add(text []byte, vouch func(tlog.Hash) error) (tlog.Hash, error) {
 	seq, leaf := t.size+1, tlog.RecordHash(text)
 	placed := bytes.HasPrefix(text, []byte(opening(seq)))
 	if !placed && ownSeq.Match(text) {
 		return leaf, faultf(seq, "record %d was removed or reordered: record %s is in its place", seq, ownSeq.FindSubmatch(text)[1])
-	} else if !placed || !vouch(leaf) {
-		return leaf, faultf(seq, "record %d was edited", seq)
+	} else if !placed {
+		return leaf, edited(seq)
+	} else if err := vouch(leaf); err != nil {
+		return leaf, err
 	}
 	t.grow(subtree{0, leaf})
 	return leaf, nil
@@ -61,12 +66,19 @@ func (l *Ledger) take(t *tree, r *row) (leaf tlog.Hash, _ error) {
 	switch seq := t.size + 1; {
 	case r.seq > seq:
 		return leaf, faultf(seq, "record %d was removed", seq)
-	case r.seq < seq:
-		return leaf, faultf(r.seq, "record %d was inserted", r.seq)
-	case r.mark == nil:
-		return leaf, faultf(seq, `record %d has no mark: it was forged, or is from a build that made none and needs "toolgate audit adopt"`, seq)
+	case len(r.mark) != macSize+linkSize:
+		return leaf, faultf(seq, "record %d has no mark: it was forged, or is from a build that made none", seq)
 	}
-	return t.add(r.text, func(leaf tlog.Hash) bool { return hmac.Equal(r.mark, l.mark(leaf, r)) })
+	link, before := linkTo(r.mark[macSize:]), t.mark
+	t.mark = r.mark
+	return t.add(r.text, func(leaf tlog.Hash) error {
+		if !hmac.Equal(r.mark, l.mark(leaf, r, link)) {
+			return edited(r.seq)
+		} else if before != nil && link != linkTo(before) {
+			return faultf(r.seq-1, "record %d was replaced, and perhaps some before it: record %d was written after another", r.seq-1, r.seq)
+		}
+		return nil
+	})
 }
 
 // An audit follows a ledger from its start: the subtrees of what was pruned, and then the records, with checkpoints between.
@@ -76,8 +88,9 @@ type audit struct {
 	key note.Verifier
 	// earlier is the auditor's own checkpoint, until the ledger has come to it.
 	earlier *head
-	// allowed is how far the records say that pruning went.
-	allowed int64
+	// allowed is what the records say was pruned, and prunedRoot the root of what was.
+	allowed    head
+	prunedRoot tlog.Hash
 }
 
 func newAudit(key note.Verifier, earlier string) (*audit, error) {
@@ -99,7 +112,7 @@ func (a *audit) compare() error {
 	case h == nil || a.size < h.size:
 		return nil
 	case a.size > h.size:
-		return faultf(0, `the given checkpoint ends among pruned records, at %d, and is not one that "toolgate audit checkpoint" gave`, h.size)
+		return faultf(0, `the given checkpoint ends at %d, among records that were set aside, or pruned with no note of that checkpoint`, h.size)
 	case a.root() != h.root:
 		return faultf(0, "the ledger was rewritten: its first %d records are not those of the given checkpoint", h.size)
 	}
@@ -111,19 +124,22 @@ func (a *audit) pruned(s subtree) error {
 	if a.size != a.Pruned || !a.grow(s) {
 		return faultf(a.size+1, "record %d was removed, and a hash put in its place", a.size+1)
 	}
-	a.Pruned = a.size
+	a.Pruned, a.prunedRoot = a.size, a.root()
 	return a.compare()
 }
 
 // added follows each record that the tree has taken.
 func (a *audit) added(text []byte) error {
 	var r Record
-	if bytes.Contains(text, []byte(`"through":`)) && json.Unmarshal(text, &r) == nil {
+	if bytes.Contains(text, []byte(`"stage":"admin"`)) && json.Unmarshal(text, &r) == nil && r.Stage == Admin {
 		switch r.Action {
+		case asideAction:
+			a.SetAside = r.Seq
+			fallthrough
 		case pruneAction:
-			a.allowed = r.Through
-		case adoptAction:
-			a.Adopted = max(a.Adopted, r.Through)
+			a.allowed = head{size: r.Through, root: r.Root}
+		case RestoreAction:
+			a.Restored = r.Seq
 		}
 	}
 	return a.compare()
@@ -152,9 +168,11 @@ func (a *audit) end() (Verified, error) {
 	switch {
 	case a.earlier != nil:
 		return a.Verified, a.cutShort(a.earlier.size)
-	case a.Pruned != a.allowed:
-		seq := min(a.Pruned, a.allowed) + 1
-		return a.Verified, faultf(seq, "record %d was removed: the ledger starts after record %d, and was pruned through %d", seq, a.Pruned, a.allowed)
+	case a.Pruned != a.allowed.size:
+		seq := min(a.Pruned, a.allowed.size) + 1
+		return a.Verified, faultf(seq, "record %d was removed: the ledger starts after record %d, and was pruned through %d", seq, a.Pruned, a.allowed.size)
+	case a.Pruned > 0 && a.prunedRoot != a.allowed.root:
+		return a.Verified, faultf(0, "the hashes that stand for the %d pruned records were changed", a.Pruned)
 	}
 	return a.Verified, nil
 }
@@ -168,7 +186,11 @@ func (l *Ledger) Verify(earlier string) (Verified, error) {
 	if err := l.walk(a, func(entry) error { return nil }); err != nil {
 		return a.Verified, err
 	}
-	return a.end()
+	verified, err := a.end()
+	if err == nil {
+		_, _, err = l.latest(l) // Signing goes on from there.
+	}
+	return verified, err
 }
 
 // walk takes an audit through the store, and passes on each entry that it has accepted.
@@ -209,10 +231,15 @@ func (l *Ledger) walk(a *audit, each func(entry) error) error {
 				err = a.added(r.text)
 			}
 			return pass(entry{Hash: leaf, Record: r.text}, err)
-		}, "ORDER BY seq")
-		if err == nil && last > a.size {
+		}, "WHERE seq > $1 ORDER BY seq", a.size)
+		switch {
+		case err != nil:
+			return err
+		case last > a.size:
 			return a.cutShort(last)
+		case a.SetAside == a.Pruned+1:
+			return nil // Those before it stay, unproved.
 		}
-		return err
+		return rows(from, func(r *row) error { return faultf(r.seq, "record %d was inserted", r.seq) }, "WHERE seq <= $1 ORDER BY seq LIMIT 1", a.Pruned)
 	})
 }

@@ -173,6 +173,8 @@ func TestAnExportVerifiesWithThePublicKeyAlone(t *testing.T) {
 	wantFault(t, verify(with(at, at+1)), 1500, "removed")
 	wantFault(t, verify(with(at, at+2, lines[at+1], lines[at])), 1500, "reordered")
 	wantFault(t, verify(with(at, at+1, rehashed)), 1025, "between records 1025 and 2048")
+	wantFault(t, verify(with(0, 1, `{"toolgate_ledger":1,"record":{"seq":1}}`)), 0, "heading")
+	wantFault(t, verify(with(at, at+2, rehashed, "junk")), 1501, "proved only through record 1024")
 	wantFault(t, verify(with(1, 2, hidden)), 1, "removed")
 	wantFault(t, verify(with(2, 3, hidden)), 2, "removed")
 	wantFault(t, verify(lines[:1026]), 1025, "cut short")
@@ -203,7 +205,10 @@ func TestPruningKeepsTheRestVerifiable(t *testing.T) {
 			}
 		}
 	}
-	verified, _ := b.Verify("")
+	verified, _ := b.add(1, "new").Verify("")
+	b.tamper("DELETE FROM checkpoints", "UPDATE pruned SET hash = (SELECT hash FROM pruned WHERE nth = 1) WHERE nth = 0")
+	_, changed := b.Verify("")
+	wantFault(t, changed, 0, "pruned records were changed")
 	b.tamper(fmt.Sprint("DELETE FROM ledger WHERE seq = ", verified.Pruned+1))
 	_, err := b.Verify("")
 	wantFault(t, err, verified.Pruned+1, "removed")
@@ -227,19 +232,43 @@ func TestPruningHidesNoFaultAndLosesNothingThatASinkLacks(t *testing.T) {
 	wantFault(t, err, 6, "edited")
 }
 
-func TestOnlyUnsignedRecordsCanBeAdopted(t *testing.T) {
-	b := newBook(t, 9)
-	b.tamper("UPDATE ledger SET mark = NULL WHERE seq < 6")
-	_, _, err := b.Checkpoint()
-	wantFault(t, err, 1, "audit adopt")
-	_, err = b.Adopt()
-	testkit.Must(t, err)
-	if verified, err := b.Verify(b.checkpoint()); err != nil || verified.Adopted != 5 {
-		t.Errorf("got %+v, %v", verified, err)
-	}
-	b.tamper("UPDATE ledger SET mark = NULL WHERE seq = 2")
-	if _, err := b.Adopt(); err == nil {
-		t.Error("a signed record was adopted")
+func TestRecordsOfTwoHistoriesCannotBeMixed(t *testing.T) {
+	b := newBook(t, 5)
+	b.tamper("CREATE TABLE saved AS SELECT * FROM ledger WHERE seq > 3", "DELETE FROM ledger WHERE seq > 2")
+	b.add(1, "other").tamper("INSERT INTO ledger SELECT * FROM saved")
+	_, err := b.Verify("")
+	wantFault(t, err, 3, "replaced")
+	_, _, err = b.Checkpoint()
+	wantFault(t, err, 3, "replaced")
+}
+
+func TestAFaultCanBeSetAsideButNeverVouchedFor(t *testing.T) {
+	for _, damage := range []string{
+		"UPDATE ledger SET mark = NULL", "DELETE FROM ledger WHERE seq = 3", "DELETE FROM ledger WHERE seq > 7", "DELETE FROM ledger", "UPDATE checkpoints SET edge = ''",
+	} {
+		b := newBook(t, 11)
+		earlier := b.checkpoint()
+		if _, err := b.SetAside(""); err == nil {
+			t.Error("a whole ledger was set aside")
+		}
+		b.tamper(damage)
+		through, err := b.SetAside("why")
+		testkit.Must(t, err)
+		later, export := b.add(2, "new").checkpoint(), b.export()
+		verified, err := ledger.VerifyExport(strings.NewReader(export), b.PublicKey, later)
+		if err != nil || verified.SetAside != through+1 || strings.Contains(export, `"user":"a"`) {
+			t.Errorf("%s: got %+v, %v", damage, verified, err)
+		}
+		if kept, _ := ledger.Mentions(b, "user", "a", 100); kept != (through > 0) {
+			t.Errorf("%s: the earlier records are gone", damage)
+		}
+		if _, err := b.Verify(earlier); err == nil {
+			t.Errorf("%s: an earlier checkpoint passes", damage)
+		}
+		_, err = b.Prune(t.Context(), b.Now().Add(time.Hour), nil)
+		if _, whole := b.Verify(later); err != nil || whole != nil {
+			t.Errorf("%s: after pruning: %v, %v", damage, err, whole)
+		}
 	}
 }
 

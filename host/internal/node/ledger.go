@@ -1,6 +1,8 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/backup"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/once"
 )
 
 const pruneEvery = time.Hour
@@ -29,23 +32,40 @@ func (n *Node) tendLedger() {
 		now, retain := n.Store.Now(), time.Duration(v.Workspace.Settings.Ledger.Retain)
 		if err == nil && retain > 0 && now.Sub(pruned) > pruneEvery {
 			var p ledger.Pruned
-			if p, err = n.Ledger.Prune(n.lifetime, now.Add(-retain), slices.Collect(maps.Keys(v.feeds))); p.Sink != "" {
-				n.Log.Warn("old records stay in the ledger until a sink has them", "sink", p.Sink)
+			if p, err = n.Prune(n.lifetime, now.Add(-retain), slices.Collect(maps.Keys(v.feeds))); p.Sink+p.Write != "" {
+				n.Log.Warn("old records stay in the ledger until a sink has them, or a write is settled", "sink", p.Sink, "write", p.Write)
 			}
 			pruned = now
 		}
-		if fault, ok := errors.AsType[*ledger.Fault](err); ok && fault.Error() != reported {
-			reported = fault.Error()
-			n.Log.Error(`the ledger cannot be signed or pruned; run "toolgate audit verify"`, "error", fault)
+		if err != nil && err.Error() != reported {
+			reported = err.Error()
+			n.Log.Error(`the ledger cannot be signed or pruned; run "toolgate audit verify"`, "error", err)
 		}
 	}
 }
 
-// VerifyLedger also knows how long this folder has seen the ledger to be.
-func (s *State) VerifyLedger(earlier string) (ledger.Verified, error) {
-	verified, err := s.Ledger.Verify(earlier)
-	if err == nil && errors.Is(s.locate(), backup.ErrSetBack) {
-		err = ledger.SetBack(verified.Last)
+// Prune is the ledger's, and keeps what an operator needs to settle a write.
+func (s *State) Prune(ctx context.Context, before time.Time, sinks []string) (ledger.Pruned, error) {
+	unsettled, err := once.ListUnsettled(s.Store)
+	if err != nil {
+		return ledger.Pruned{}, err
 	}
-	return verified, err
+	var oldest string
+	for _, w := range unsettled {
+		if !w.Time.IsZero() && w.Time.Before(before) {
+			before, oldest = w.Time, w.Correlation
+		}
+	}
+	pruned, err := s.Ledger.Prune(ctx, before, sinks)
+	pruned.Write = oldest
+	return pruned, err
+}
+
+// CheckLedgerEnd returns a *ledger.Fault if the ledger has been seen to be longer than it is.
+func (s *State) CheckLedgerEnd() error {
+	if !errors.Is(s.locate(), backup.ErrSetBack) {
+		return nil
+	}
+	last, err := ledger.LastSeq(s.Store)
+	return cmp.Or(err, ledger.SetBack(last))
 }

@@ -65,6 +65,9 @@ func (v *Version) openServices() {
 	v.Guard, v.Pools, v.Kept = w.Guard, &query.Pools{Secrets: v.Secrets}, state.Store{Store: v.Store, Keys: v.Keys}
 	if oidc := w.Settings.OIDC; oidc != nil {
 		v.Provider = identity.NewProvider(oidc, []string{v.PublicURL() + "/mcp", v.PublicURL()}, v.Egress, v.Store.Now, v.Log)
+		if earlier := v.Current(); earlier != nil {
+			v.Provider.Succeed(earlier.Provider)
+		}
 	}
 }
 

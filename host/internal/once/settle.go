@@ -1,7 +1,7 @@
 package once
 
 import (
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/usage"
 )
 
 // An Unsettled write is one of unknown outcome, with what the ledger still has of it.
@@ -53,24 +54,35 @@ func (u *Unsettled) learn(stored []byte) error {
 	return err
 }
 
-// Settle records what an operator found. The next repeat of a write that
-// happened is told so, and that of one that did not happen runs.
+// Settle records what an operator found. Repeats of a write that happened
+// are told so. One that did not happen gives its budget back, and can run.
 func Settle(l *ledger.Ledger, correlation string, happened bool, note string) error {
 	state, action := Undone, "write.not_happened"
 	if happened {
 		state, action = Undelivered, "write.happened"
 	}
+	var w Unsettled
+	if err := ledger.List(l, ledger.Filter{Correlation: correlation, Fields: map[string]string{"stage": string(ledger.Proposal)}, Limit: 1}, w.learn); err != nil {
+		return err
+	}
 	journal := ledger.NewJournal(l)
 	journal.Correlation = correlation
 	journal.With(func(tx *store.Tx) error {
-		settled, err := tx.Exec("UPDATE writes SET state = $3, expires = $4 WHERE "+unsettled+" AND correlation = $5",
-			store.Never, tx.Now().UnixMilli(), string(state), expiry(tx, state), correlation)
-		if err == nil && settled == 0 {
-			return errors.New(`no write of unknown outcome has that correlation id; see "toolgate writes list"`)
+		var encoded []byte
+		var reserved usage.Reservation
+		switch found, err := store.One(tx, []any{&encoded}, "UPDATE writes SET state = $3, expires = $4 WHERE "+unsettled+" AND correlation = $5 RETURNING reserved",
+			store.Never, tx.Now().UnixMilli(), string(state), expiry(tx, state), correlation); {
+		case err == nil && !found:
+			return fmt.Errorf(`no write of unknown outcome has the correlation id %q; see "toolgate writes list"`, correlation)
+		case err != nil || happened:
+			return err
 		}
-		return err
+		if err := json.Unmarshal(encoded, &reserved); err != nil {
+			return err
+		}
+		return reserved.Refund(tx)
 	})
-	return journal.Commit(ledger.Record{Stage: ledger.Admin, Action: action, Message: note})
+	return journal.Commit(ledger.Record{Stage: ledger.Admin, Action: action, User: w.User, Agent: w.Agent, Tool: w.Tool, Message: note})
 }
 
 // HoldUnsettled keeps the writes from expiring that an earlier schema's backup would let go.

@@ -1,13 +1,23 @@
 package once
 
 import (
+	"encoding/json"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/store"
+	"github.com/toolgate/toolgate/host/internal/usage"
 )
 
 // Retention is how long a write is remembered once its outcome is known.
 const Retention = 24 * time.Hour
+
+// maxUnsettled bounds what one user can leave in the store with one tool.
+const maxUnsettled = 100
+
+// ErrTooMany is the error for a write past that.
+var ErrTooMany = fmt.Errorf("%d of this user's writes with this tool are of unknown outcome; an operator must settle some first", maxUnsettled)
 
 // State is what is known of an earlier write.
 type State string
@@ -34,8 +44,12 @@ type Write struct {
 	Attempt string
 	// Seed is what the keys of its requests are made from. Begin keeps that of an earlier try.
 	Seed string
-	// Harmless marks a call that changes nothing, and is held only for its key.
-	Harmless bool
+	// Owner is a digest of the user and tool.
+	Owner string
+
+	deadline time.Time
+	// retried is set if Seed is an earlier try's.
+	retried bool
 }
 
 // Keyless reports whether the caller gave no key.
@@ -59,8 +73,8 @@ func (e *Earlier) Error() string { return "an earlier write is " + string(e.Stat
 func (w Write) Check(r store.Reader) error { return w.check(r, func(*Earlier) {}) }
 
 func (w Write) check(r store.Reader, undone func(*Earlier)) error {
-	now := r.Now().UnixMilli()
-	return r.Query(func(scan store.Scan) error {
+	now, unsettled := r.Now().UnixMilli(), 0
+	err := r.Query(func(scan store.Scan) error {
 		var e Earlier
 		var deadline int64
 		if err := scan(&e.Key, &e.Call, &e.Attempt, &e.Correlation, &e.State, &deadline, &e.Result, &e.Seed); err != nil {
@@ -69,33 +83,45 @@ func (w Write) check(r store.Reader, undone func(*Earlier)) error {
 		if e.State == Running && deadline <= now {
 			e.State = Unknown // Its process died.
 		}
-		if e.State == Undone {
+		if e.Key != w.Key && e.Call != w.Call {
+			unsettled++
+		} else if e.State == Undone {
 			undone(&e)
 		} else if e.Key == w.Key || e.State == Unknown || w.Keyless() || e.Keyless() {
 			return &e
 		}
 		return nil
 	}, `SELECT id, call, attempt, correlation, state, deadline, result, seed FROM writes
-		WHERE (id = $1 OR call = $2 AND state <> 'delivered') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now)
+		WHERE (id = $1 OR call = $2 AND state <> 'delivered' OR owner = $4 AND state = 'unknown') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now, w.Owner)
+	if err == nil && unsettled >= maxUnsettled {
+		return ErrTooMany
+	}
+	return err
 }
 
-// Begin holds the write's key. If Finish does not follow within the given
-// time, the outcome counts as unknown.
+// Begin holds the write's key for the given time.
 func (w *Write) Begin(tx *store.Tx, correlation string, within time.Duration) error {
 	if err := w.check(tx, func(undone *Earlier) {
 		if undone.Call == w.Call {
-			w.Seed = undone.Seed
+			w.Seed, w.retried = undone.Seed, true
 			tx.Later("DELETE FROM writes WHERE id = $1", undone.Key)
 		}
 	}); err != nil {
 		return err
 	}
-	deadline, expires := tx.Now().Add(within), store.Never
-	if w.Harmless {
-		expires = deadline.UnixMilli()
-	}
-	w.insert(tx, correlation, Running, deadline, expires, nil)
+	w.deadline = tx.Now().Add(within)
+	w.insert(tx, correlation, Running, w.deadline, w.deadline.UnixMilli(), nil)
 	return nil
+}
+
+// Leave is committed before anything is sent. If Finish does not follow in time, the outcome counts as unknown.
+func (w *Write) Leave(tx *store.Tx, reserved usage.Reservation) error {
+	if !tx.Now().Before(w.deadline) {
+		return errors.New("the write has outlasted its hold")
+	}
+	encoded, err := json.Marshal(reserved)
+	tx.Later("UPDATE writes SET expires = $1, reserved = $2 WHERE id = $3 AND attempt = $4", store.Never, string(encoded), w.Key, w.Attempt)
+	return err
 }
 
 // Inherit stores under this write's key the result of an earlier one that answered it.
@@ -114,15 +140,15 @@ func expiry(tx *store.Tx, state State) int64 {
 
 func (w Write) insert(tx *store.Tx, correlation string, state State, deadline time.Time, expires int64, result []byte) {
 	tx.Later("DELETE FROM writes WHERE id = $1 AND (expires <= $2 OR state = 'undone')", w.Key, tx.Now().UnixMilli())
-	tx.Later(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result, seed)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING`,
-		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), expires, result, w.Seed)
+	tx.Later(`INSERT INTO writes (id, call, attempt, correlation, state, deadline, expires, result, seed, owner)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING`,
+		w.Key, w.Call, w.Attempt, correlation, string(state), deadline.UnixMilli(), expires, result, w.Seed, w.Owner)
 }
 
 // Deliver notes that the caller has the result. Only a key still refers to it then.
 func (w Write) Deliver(tx *store.Tx) error {
 	if w.Keyless() {
-		return w.Release(tx)
+		return w.forget(tx)
 	}
 	tx.Later("UPDATE writes SET state = $1 WHERE id = $2 AND attempt = $3", string(Delivered), w.Key, w.Attempt)
 	return nil
@@ -137,6 +163,13 @@ func (w Write) Finish(tx *store.Tx, state State, result []byte) error {
 
 // Release lets the write be made again.
 func (w Write) Release(tx *store.Tx) error {
+	if w.retried {
+		return w.Finish(tx, Undone, nil)
+	}
+	return w.forget(tx)
+}
+
+func (w Write) forget(tx *store.Tx) error {
 	tx.Later("DELETE FROM writes WHERE id = $1 AND attempt = $2", w.Key, w.Attempt)
 	return nil
 }

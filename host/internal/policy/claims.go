@@ -30,7 +30,7 @@ func addTenant(s *schema.Schema, at config.Place, report *config.Report) {
 func (s *Set) claimed(caller api.Caller) types.Entity {
 	var groups []types.EntityUID
 	for _, name := range caller.Groups {
-		groups = append(groups, types.NewEntityUID(groupType, types.String(name)))
+		groups = append(groups, Group(name))
 	}
 	attributes := types.RecordMap{}
 	// A value of another type than the schema's would compare unequal, and so slip past a forbid.

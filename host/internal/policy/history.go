@@ -1,10 +1,7 @@
 package policy
 
 import (
-	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
@@ -48,39 +45,4 @@ func (s *Set) usage(totals map[string]int64) types.Record {
 		record[types.String(name)] = types.Long(totals[name])
 	}
 	return types.NewRecord(record)
-}
-
-// LabelsOf gathers the labels attributes of resources and of all that they are in.
-func LabelsOf(resources []types.EntityUID, facts types.EntityGetter) (labels []string, _ error) {
-	for _, resource := range resources {
-		for _, uid := range lineage(facts, resource) {
-			entity, _ := facts.Get(uid)
-			own, err := labelsOf(entity)
-			if err != nil {
-				return nil, err
-			}
-			labels = append(labels, own...)
-		}
-	}
-	return labels, nil
-}
-
-func labelsOf(entity types.Entity) (labels []string, _ error) {
-	value, has := entity.Attributes.Get("labels")
-	if !has {
-		return nil, nil
-	}
-	set, isSet := value.(types.Set)
-	if !isSet {
-		set = types.NewSet(value)
-	}
-	const longest = 256
-	for item := range set.All() {
-		label, _ := item.(types.String)
-		if label == "" || len(label) > longest || strings.ContainsFunc(string(label), unicode.IsControl) {
-			return nil, fmt.Errorf(`the labels of %v must be a list of short texts, as in ["private"]`, entity.UID)
-		}
-		labels = append(labels, string(label))
-	}
-	return labels, nil
 }

@@ -80,6 +80,7 @@ func Load(source Source, report *config.Report) *Set {
 	s.tools = index(rules, source.Tools, s.actions)
 	s.validate(rules, report)
 	checkSpellings(source.Tools, rules, facts, report)
+	checkLabels(source, rules, facts, report)
 
 	digests := make([]string, len(rules))
 	for i, r := range rules {
@@ -92,6 +93,9 @@ func Load(source Source, report *config.Report) *Set {
 
 // User returns the principal that stands for a user.
 func User(id string) types.EntityUID { return cedar.NewEntityUID(userType, cedar.String(id)) }
+
+// Group returns the entity that stands for a group.
+func Group(name string) types.EntityUID { return cedar.NewEntityUID(groupType, cedar.String(name)) }
 
 func agent(id string) types.EntityUID { return cedar.NewEntityUID(agentType, cedar.String(id)) }
 
@@ -144,5 +148,5 @@ func lineage(facts types.EntityGetter, uid types.EntityUID) []types.EntityUID {
 
 // InGroup reports whether a user belongs to a group, directly or not.
 func InGroup(facts types.EntityGetter, user, group string) bool {
-	return slices.Contains(lineage(facts, User(user)), cedar.NewEntityUID(groupType, cedar.String(group)))
+	return slices.Contains(lineage(facts, User(user)), Group(group))
 }

@@ -30,7 +30,7 @@ func (s *Set) validate(rules []*Rule, report *config.Report) {
 			report.Errorf(r.place, "%s never matches, as that tool's resource is a %s; write action == %v", r.name(), g.Resource.Type, g.action)
 			continue
 		}
-		if group := types.NewEntityUID(groupType, types.String(r.Group)); r.Group != "" && !groups[r.Group] {
+		if group := Group(r.Group); r.Group != "" && !groups[r.Group] {
 			report.Warnf(r.place, "%v is not in the workspace's facts, so perhaps nobody can answer%s", group, config.Suggest(r.Group, maps.Keys(groups)))
 		}
 		if scope, ok := r.tree().Action.(ast.ScopeTypeEq); ok && s.tools[string(scope.Entity.ID)] == nil {

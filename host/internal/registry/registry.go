@@ -37,8 +37,9 @@ type Tool struct {
 	Scope    string
 	Resource *config.Resource
 	// Labels are those of its results, and Rate limits each user's calls of it.
-	Labels []string
-	Rate   config.RateRule
+	Labels      []string
+	LabelsPlace config.Place
+	Rate        config.RateRule
 	// Shape is the structure of the arguments.
 	Shape        *Shape
 	HasWriteOnly bool
@@ -112,13 +113,14 @@ func newTool(plugin string, declared config.ManifestTool, settings config.Tool, 
 			Description: declared.Description,
 			Effect:      cmp.Or(settings.Effect, declared.Effect, api.Write),
 		},
-		Export:   cmp.Or(declared.Export, declared.Name),
-		Scope:    settings.Scope,
-		Resource: settings.Resource,
-		Labels:   settings.Labels,
-		Rate:     config.RateRule{Per: []string{"user", "tool"}, Rate: settings.Rate, Concurrency: settings.Concurrency},
-		place:    declared.Place.At("name"),
-		key:      plugin + "." + declared.Name,
+		Export:      cmp.Or(declared.Export, declared.Name),
+		Scope:       settings.Scope,
+		Resource:    settings.Resource,
+		Labels:      settings.Labels,
+		LabelsPlace: settings.Place.At("labels"),
+		Rate:        config.RateRule{Per: []string{"user", "tool"}, Rate: settings.Rate, Concurrency: settings.Concurrency},
+		place:       declared.Place.At("name"),
+		key:         plugin + "." + declared.Name,
 	}
 	if settings.Name != "" {
 		tool.place = settings.Place.At("name")

@@ -111,7 +111,7 @@ func (w *writer) commit(batch []*write) (_ []*write, err error) {
 	}
 	began := time.Now()
 	defer w.work.holding(began)
-	tx := &Tx{w: w, stored: map[*Table]int64{}}
+	tx := &Tx{w: w, stored: map[*Table]end{}}
 	tx.run(batch[0])
 	for more := min(len(w.queue), maxBatch-1); more > 0 && tx.broken == nil && tx.bytes < maxBytes && time.Since(began) < maxTurn; more-- {
 		batch = append(batch, <-w.queue)

@@ -167,7 +167,7 @@ func TestANewerSchemaIsRefusedAtStartAndWhileRunning(t *testing.T) {
 func TestEachOlderDatabaseOpensWhole(t *testing.T) {
 	added := [][]string{2: {"state", "secrets"}, 3: {"sinks"}, 4: {"keys", "epoch", "active", "replaced", "nodes"},
 		5: {"checkpoints", "pruned", "signers", "revocations", "labels", "counters", "rates", "running"}}
-	widened := []string{"ledger DROP mark", "epoch DROP revocations", "state DROP labels", "writes DROP seed", "active DROP parts"}
+	widened := []string{"ledger DROP mark", "epoch DROP revocations", "state DROP labels", "writes DROP seed", "writes DROP owner", "writes DROP reserved", "active DROP parts"}
 	if len(added) != store.Schema+1 {
 		t.Fatal("a migration is not tested")
 	}
@@ -175,6 +175,7 @@ func TestEachOlderDatabaseOpensWhole(t *testing.T) {
 		open, later := opener(t), slices.Concat(added[version+1:]...)
 		old, err := open()
 		testkit.Must(t, err)
+		do(t, old, "DROP INDEX writes_unsettled")
 		for _, change := range widened {
 			do(t, old, "ALTER TABLE "+change)
 		}
@@ -231,7 +232,7 @@ func TestAFailedWriteLeavesNoAppendedRowAndNoGap(t *testing.T) {
 	for i := range 600 {
 		group.Go(func() {
 			_ = s.Write(func(tx *store.Tx) error {
-				seq, err := tx.Next(table)
+				seq, _, err := tx.Next(table)
 				if tx.Append(table, seq, "c", fmt.Sprint(i%2)); i%2 == 1 {
 					return errors.New("a conflict")
 				}

@@ -19,38 +19,49 @@ type Table struct {
 // statement with those of other writes. No query sees it before.
 func (tx *Tx) Append(t *Table, row ...any) {
 	tx.weigh(row)
-	tx.appended = append(tx.appended, appended{t, row, tx.waiting(t) + 1})
+	tx.appended = append(tx.appended, appended{t, row, tx.waiting(t).nth + 1})
 }
 
-func (tx *Tx) waiting(t *Table) int64 {
+// waiting returns the batch's latest row for a table, or none.
+func (tx *Tx) waiting(t *Table) appended {
 	for _, earlier := range slices.Backward(tx.appended) {
 		if earlier.table == t {
-			return earlier.nth
+			return earlier
 		}
 	}
-	return 0
+	return appended{}
+}
+
+// An end is the first and the last column of a table's latest row.
+type end struct {
+	number int64
+	link   []byte
 }
 
 // Next numbers the row to be appended to a table whose first column counts its rows.
-func (tx *Tx) Next(t *Table) (int64, error) {
+// link is the last column of the row before, which is bytes.
+func (tx *Tx) Next(t *Table) (number int64, link []byte, _ error) {
 	last, known := tx.stored[t]
 	if !known && tx.broken == nil {
+		query := fmt.Sprintf("SELECT %s, %s FROM %s ORDER BY %[1]s DESC LIMIT 1", t.Columns[0], t.Columns[len(t.Columns)-1], t.Name)
 		// The statements that wait may be rolled back yet, so they stay.
-		if _, _, tx.broken = tx.w.send([]statement{{query: t.last(), each: func(scan Scan) error { return scan(&last) }}}); tx.broken != nil {
-			return 0, tx.broken
+		if _, _, tx.broken = tx.w.send([]statement{{query: query, each: func(scan Scan) error { return scan(&last.number, &last.link) }}}); tx.broken != nil {
+			return 0, nil, tx.broken
 		}
 		tx.stored[t] = last
 	}
-	return last + tx.waiting(t) + 1, tx.broken
+	waiting := tx.waiting(t)
+	if waiting.nth > 0 {
+		last.link, _ = waiting.row[len(waiting.row)-1].([]byte)
+	}
+	return last.number + waiting.nth + 1, last.link, tx.broken
 }
 
 // Last returns the greatest number in a table's first column, or zero.
 func (t *Table) Last(r Reader) (last int64, err error) {
-	_, err = One(r, []any{&last}, t.last())
+	_, err = One(r, []any{&last}, "SELECT COALESCE(MAX("+t.Columns[0]+"), 0) FROM "+t.Name)
 	return last, err
 }
-
-func (t *Table) last() string { return "SELECT COALESCE(MAX(" + t.Columns[0] + "), 0) FROM " + t.Name }
 
 // Insert adds rows at once. values has all of their columns, one row after another.
 func (tx *Tx) Insert(t *Table, values []any) error {

@@ -22,7 +22,7 @@ type Tx struct {
 	failed, broken error
 	// appended has the rows of the whole batch, and stored where each numbered table ended before them.
 	appended []appended
-	stored   map[*Table]int64
+	stored   map[*Table]end
 	// bytes is the size of what has been put off, whose time is not known yet.
 	bytes int
 }

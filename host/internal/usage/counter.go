@@ -79,21 +79,34 @@ func (s Spent) With(charges []Charge) map[string]int64 {
 	return totals
 }
 
-// Reserve adds charges to a user's counters, and returns the change that takes them back.
-func Reserve(tx *store.Tx, user string, charges []Charge) (refund func(*store.Tx) error) {
-	now := tx.Now()
-	expiry := func(c Charge) int64 {
-		slice := c.window/sliceCount + time.Millisecond
-		return now.Truncate(slice).Add(slice+c.window).UnixMilli() + 1
-	}
+// A Reservation is what one call has added to a user's counters.
+type Reservation struct {
+	User  string `json:"user,omitzero"`
+	Parts []part `json:"parts,omitzero"`
+}
+
+type part struct {
+	Counter string `json:"counter"`
+	Expires int64  `json:"expires"`
+	Amount  int64  `json:"amount"`
+}
+
+// Reserve adds charges to a user's counters.
+func Reserve(tx *store.Tx, user string, charges []Charge) (r Reservation) {
 	for _, c := range charges {
+		slice := c.window/sliceCount + time.Millisecond
+		p := part{c.counter, tx.Now().Truncate(slice).Add(slice+c.window).UnixMilli() + 1, c.amount}
+		r.User, r.Parts = user, append(r.Parts, p)
 		tx.Later(`INSERT INTO counters (owner, name, expires, amount) VALUES ($1, $2, $3, $4) ON CONFLICT (owner, name, expires)
-			DO UPDATE SET amount = counters.amount + $4 WHERE counters.amount < $5`, user, c.counter, expiry(c), c.amount, int64(saturated))
+			DO UPDATE SET amount = counters.amount + $4 WHERE counters.amount < $5`, user, p.Counter, p.Expires, p.Amount, int64(saturated))
 	}
-	return func(tx *store.Tx) error {
-		for _, c := range charges {
-			tx.Later("UPDATE counters SET amount = amount - $4 WHERE owner = $1 AND name = $2 AND expires = $3 AND amount < $5", user, c.counter, expiry(c), c.amount, int64(saturated))
-		}
-		return nil
+	return r
+}
+
+// Refund takes the charges back.
+func (r Reservation) Refund(tx *store.Tx) error {
+	for _, p := range r.Parts {
+		tx.Later("UPDATE counters SET amount = amount - $4 WHERE owner = $1 AND name = $2 AND expires = $3 AND amount < $5", r.User, p.Counter, p.Expires, p.Amount, int64(saturated))
 	}
+	return nil
 }

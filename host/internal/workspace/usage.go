@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
+	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
 
@@ -44,6 +45,18 @@ func (w *Workspace) addRates(known map[string]*registry.Tool, report *config.Rep
 		}
 		for _, tool := range w.covered(rule.Place, rule.Tools, known, report) {
 			tool.Rates = append(tool.Rates, rule)
+		}
+	}
+}
+
+// checkRateUsers refuses a group among a rule's users, which would limit nobody.
+func (w *Workspace) checkRateUsers(report *config.Report) {
+	for _, rule := range w.Settings.Rates {
+		for i, name := range rule.Users {
+			_, isUser := w.Policy.Facts[policy.User(name)]
+			if _, isGroup := w.Policy.Facts[policy.Group(name)]; isGroup && !isUser {
+				report.Errorf(rule.Place.At("users").Item(i), "%q is a group, and users takes the ids of users", name)
+			}
 		}
 	}
 }

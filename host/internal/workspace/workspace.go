@@ -132,6 +132,7 @@ func load(dir string) (*Workspace, error) {
 		source.Ceded = append(source.Ceded, w.Extensions[name].Types...)
 	}
 	if w.Policy = policy.Load(source, report); report.Err() == nil {
+		w.checkRateUsers(report)
 		w.cedeFacts(report)
 		for _, plugin := range w.Plugins {
 			w.checkTemplates(plugin, report)

@@ -32,17 +32,26 @@ type breakers struct {
 }
 
 // admit returns how long an upstream is still paused. After that, one request finds out whether it is back.
-func (b *breakers) admit(u upstream) (wait time.Duration) {
+func (b *breakers) admit(u upstream) (wait time.Duration, probe bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	one := b.failing[u]
 	if one == nil || one.failures < b.limit {
-		return 0
+		return 0, false
 	}
 	if wait = time.Until(one.until); wait <= 0 {
 		one.until = time.Now().Add(b.pause)
 	}
-	return max(wait, 0)
+	return max(wait, 0), wait <= 0
+}
+
+// handBack lets another request find out, in place of one that learned nothing.
+func (b *breakers) handBack(u upstream) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if one := b.failing[u]; one != nil {
+		one.until = time.Time{}
+	}
 }
 
 func (b *breakers) report(u upstream, failed bool) {

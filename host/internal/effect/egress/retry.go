@@ -58,7 +58,8 @@ func (s *Session) persist(ctx context.Context, deed grant.Deed, c clearance, try
 		return try()
 	}
 	u := upstream{s.Plugin, c.target.origin()}
-	if wait := s.Client.breakers.admit(u); wait > 0 {
+	wait, probe := s.Client.breakers.admit(u)
+	if wait > 0 {
 		return answer{err: &grant.Refusal{Deed: deed, Reason: "the service keeps failing, so requests to it are paused", RetryAfter: wait}}
 	}
 	tries, within := 1, patience
@@ -77,6 +78,8 @@ func (s *Session) persist(ctx context.Context, deed grant.Deed, c clearance, try
 	// A caller that left says nothing of the service.
 	if last.tried && !errors.Is(ctx.Err(), context.Canceled) {
 		s.Client.breakers.report(u, last.down())
+	} else if probe {
+		s.Client.breakers.handBack(u)
 	}
 	return last
 }

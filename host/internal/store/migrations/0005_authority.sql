@@ -1,4 +1,4 @@
--- A mark shows that the holder of the root key wrote the record.
+-- A mark shows that the holder of the root key wrote the record, and after which other.
 ALTER TABLE ledger ADD COLUMN mark BYTEA;
 
 -- edge has the subtrees from which the tree grows on. A kept one was given to somebody.
@@ -74,6 +74,10 @@ CREATE TABLE running (
 
 -- The keys that a write's requests carry are made from its seed. One of unknown outcome is held until it is settled.
 ALTER TABLE writes ADD COLUMN seed TEXT NOT NULL DEFAULT '';
+-- owner stands for the user and the tool, and reserved is what the write added to counters.
+ALTER TABLE writes ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+ALTER TABLE writes ADD COLUMN reserved TEXT NOT NULL DEFAULT '{}';
+CREATE INDEX writes_unsettled ON writes (owner) WHERE state = 'unknown';
 UPDATE writes SET expires = 9223372036854775807 WHERE state IN ('running', 'unknown');
 
 -- A digest for each part of the active version, to record what a reload changes.

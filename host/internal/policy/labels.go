@@ -1,0 +1,115 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
+
+	"github.com/toolgate/toolgate/host/internal/config"
+)
+
+// LabelsOf gathers the labels attributes of resources and of all that they are in.
+func LabelsOf(resources []types.EntityUID, facts types.EntityGetter) (labels []string, _ error) {
+	for _, resource := range resources {
+		for _, uid := range lineage(facts, resource) {
+			entity, _ := facts.Get(uid)
+			own, err := labelsOf(entity)
+			if err != nil {
+				return nil, err
+			}
+			labels = append(labels, own...)
+		}
+	}
+	return labels, nil
+}
+
+func labelsOf(entity types.Entity) (labels []string, _ error) {
+	value, has := entity.Attributes.Get("labels")
+	if !has {
+		return nil, nil
+	}
+	set, isSet := value.(types.Set)
+	if !isSet {
+		set = types.NewSet(value)
+	}
+	const longest = 256
+	for item := range set.All() {
+		label, _ := item.(types.String)
+		if label == "" || len(label) > longest || strings.ContainsFunc(string(label), unicode.IsControl) {
+			return nil, fmt.Errorf(`the labels of %v must be a list of short texts, as in ["private"]`, entity.UID)
+		}
+		labels = append(labels, string(label))
+	}
+	return labels, nil
+}
+
+// labels returns those that a rule looks for by name.
+func (r *Rule) labels() (labels []string) {
+	note := func(n ast.IsNode) bool {
+		literal, _ := n.(ast.NodeValue)
+		if text, ok := literal.Value.(types.String); ok {
+			labels = append(labels, string(text))
+		}
+		return true
+	}
+	for _, condition := range r.tree().Conditions {
+		ast.Inspect(ast.NewNode(condition.Body), func(n ast.IsNode) bool {
+			var test ast.BinaryNode
+			switch n := n.(type) {
+			case ast.NodeTypeContains:
+				test = n.BinaryNode
+			case ast.NodeTypeContainsAll:
+				test = n.BinaryNode
+			case ast.NodeTypeContainsAny:
+				test = n.BinaryNode
+			default:
+				return true
+			}
+			if path, _ := contextPath(test.Left); slices.Equal(path, []string{"labels"}) {
+				ast.Inspect(ast.NewNode(test.Right), note)
+			}
+			return true
+		})
+	}
+	return labels
+}
+
+// checkLabels refuses a label with no counterpart that is spelled nearly like one on the other side, since its rule would silently not hold.
+func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Report) {
+	given, read := map[string]func() config.Place{}, map[string]func() config.Place{}
+	for _, tool := range source.Tools {
+		for _, label := range tool.Labels {
+			given[label] = func() config.Place { return tool.LabelsPlace }
+		}
+	}
+	for _, f := range facts {
+		labels, _ := labelsOf(f.Entity) // It may be no resource.
+		for _, label := range labels {
+			given[label] = f.place
+		}
+	}
+	for _, r := range rules {
+		for _, label := range r.labels() {
+			read[label] = func() config.Place { return r.place }
+		}
+	}
+	compare := func(these, those map[string]func() config.Place, fault string) {
+		for _, label := range slices.Sorted(maps.Keys(these)) {
+			if those[label] != nil || report.Full() {
+				continue
+			}
+			// Names such as tier-1 and tier-2 differ on purpose.
+			digitless := func(s string) string { return strings.TrimRightFunc(s, unicode.IsDigit) }
+			if near := config.Nearest(label, maps.Keys(those)); near != "" && digitless(near) != digitless(label) {
+				report.Errorf(these[label](), fault+"; did you mean %q?", label, near)
+			}
+		}
+	}
+	compare(given, read, "no rule reads the label %q")
+	compare(read, given, "nothing has the label %q")
+}
