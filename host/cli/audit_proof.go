@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -50,15 +51,23 @@ type proofs struct {
 // readProofs takes a file that was saved with --json or without.
 func readProofs(file string) (saved proofs, _ error) {
 	text, err := config.ReadText("", file, 1<<16)
-	if err == nil && strings.TrimSpace(string(text)) == "" {
+	// Mail and editors add spaces at the ends of lines.
+	plain := lineEnds.ReplaceAllString(string(text), "")
+	switch {
+	case err != nil:
+	case strings.TrimSpace(plain) == "":
 		err = fmt.Errorf("%s is empty", file)
+	case !strings.Contains(plain, "{"):
+		saved = proofs{Checkpoint: plain, Key: plain}
+	case json.Unmarshal(text, &saved) != nil || saved == proofs{}:
+		err = fmt.Errorf("%s is not the JSON that toolgate printed", file)
+	default:
+		saved.Checkpoint = cmp.Or(saved.Checkpoint, plain) // So that a key's file does not pass for no checkpoint.
 	}
-	if json.Unmarshal(text, &saved) != nil {
-		saved = proofs{}
-	}
-	saved.Checkpoint, saved.Key = cmp.Or(saved.Checkpoint, string(text)), cmp.Or(saved.Key, string(text))
 	return saved, err
 }
+
+var lineEnds = regexp.MustCompile(`(?m)[ \t]+$`)
 
 func (a *app) auditCheckpoint() *cobra.Command {
 	return verb("checkpoint", "Print a signed checkpoint, to keep somewhere else", 0, 0, func(context.Context, []string) error {
