@@ -201,6 +201,8 @@ func TestADryRunRepeatsNothingThatAToolWrote(t *testing.T) {
 
 func TestAMisspeltLabelOrAGroupAsAUserDoesNotLoad(t *testing.T) {
 	r := labelRig(t, "", "")
+	r.restart(files{"policies/other/entities.json": entities(entity("Shelf:a", `"labels":["trusted","privacy","pii","phi","level-a","level-b","tier-10"]`)),
+		"policies/other.cedar": `forbid (principal, action, resource) when { context.labels.containsAny(["pii", "level-a", "tier-1"]) };`})
 	for cause, change := range map[string]files{
 		`no rule reads the label "untrustd"`: r.edited("toolgate.yaml", "untrusted", "untrustd"),
 		`no rule reads the label "Private"`:  {"policies/more/entities.json": entities(entity("Tool:sample", `"labels":["Private"]`))},

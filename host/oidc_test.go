@@ -183,8 +183,8 @@ func TestTheProvidersKeysAreCachedRotatedAndNeeded(t *testing.T) {
 }
 
 func TestAReloadKeepsTheProvidersKeys(t *testing.T) {
-	r, p := oidcRig(t, "", nil)
-	first, second := p.token(login{user: staff.User}), p.token(login{user: staff.User})
+	r, p := oidcRig(t, "id_tokens: true", nil)
+	first, second := p.token(login{user: staff.User, claims: claims{"at_hash": "x"}}), p.token(login{user: staff.User})
 	r.wantDoor(first, 200, "success")
 	p.down.Store(true)
 	testkit.Must(t, r.reload(files{"policies/probe.cedar": permitProbe}))

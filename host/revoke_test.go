@@ -158,6 +158,6 @@ func TestARevokedCallerIsToldOfItsWriteAndGetsNoOutput(t *testing.T) {
 		t.Errorf("got %s", result.Output)
 	}
 	lift()
-	r.want(send(), api.ToolResultLost)
+	r.want(send(), api.ToolResultLost, "nothing was sent now")
 	r.wantRequests(1)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/once"
+	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
@@ -140,6 +141,7 @@ func TestAnOperatorSettlesAWriteOfUnknownOutcome(t *testing.T) {
 	for range 2 {
 		r.want(r.notifyWithKey("b@corp.example", "k"), api.ToolResultLost)
 		r.want(r.notify("b@corp.example"), api.ToolResultLost)
+		r.want(r.notifyWithKey("b@corp.example", "new"), api.ToolResultLost)
 	}
 	r.want(r.notify(colleague), api.ToolOutcomeUnknown)
 	r.wantRequests(2)
@@ -167,6 +169,10 @@ func TestUnsettledWritesAreBoundedAndKeepTheirRecords(t *testing.T) {
 		r.want(r.notify(fmt.Sprint(i, "@corp.example")), api.ToolOutcomeUnknown)
 	}
 	r.handle(nil)
+	// Those whose process died count too.
+	testkit.Must(t, r.node.Store.Write(func(tx *store.Tx) error {
+		return tx.Do("UPDATE writes SET state = 'running', deadline = 0 WHERE id = (SELECT MAX(id) FROM writes)")
+	}))
 	r.want(r.notify(colleague), api.RateLimited, "settle")
 	r.want(r.call("send", postPage), "")
 

@@ -55,10 +55,10 @@ func (c *call) settleWrite() {
 		c.journal.With(w.Release)
 	default:
 		state, sealed := once.Unknown, []byte(nil)
-		if encoded, err := json.Marshal(storedResult{c.result, c.reach(), asked(c.decision), c.history}); err == nil && c.result.Code != api.ToolOutcomeUnknown {
-			if state, sealed = once.Undelivered, c.Keys.Seal(encoded, w.Call); c.result.Code != api.ToolResultLost {
-				c.undelivered = w
-			}
+		if c.result.Code == api.ToolResultLost {
+			state = once.Undelivered
+		} else if encoded, err := json.Marshal(storedResult{c.result, c.reach(), asked(c.decision), c.history}); err == nil && c.result.Code != api.ToolOutcomeUnknown {
+			state, sealed, c.undelivered = once.Undelivered, c.Keys.Seal(encoded, w.Call), w
 		}
 		c.journal.With(func(tx *store.Tx) error { return w.Finish(tx, state, sealed) })
 	}

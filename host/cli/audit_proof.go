@@ -191,7 +191,8 @@ func (a *app) auditPrune() *cobra.Command {
 			pruned, err := s.Prune(ctx, before, sinks)
 			if err != nil {
 				return err
-			} else if pruned.Sink != "" {
+			}
+			if pruned.Sink != "" {
 				tell("warning: the rest stay until the sink %s has them; if it is no longer used, add --forget-sink %s", pruned.Sink, shellQuote(pruned.Sink))
 			} else if pruned.Write != "" {
 				tell(`warning: the rest stay until the write %s is settled; see "toolgate writes list"`, pruned.Write)

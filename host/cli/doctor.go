@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/once"
 	"github.com/toolgate/toolgate/host/internal/rollout"
@@ -90,7 +92,7 @@ func (a *app) examineStore(n *node.Node) []finding {
 	for _, other := range nodes {
 		findings = append(findings, finding{map[bool]string{true: sound, false: warning}[other.Problem == ""], "node", standingOf(other, n.Active())})
 	}
-	if _, err := n.Ledger.Sign(0); err != nil {
+	if _, err := n.Ledger.Sign(0); errors.As(err, new(*ledger.Fault)) {
 		findings = append(findings, finding{broken, "ledger", `it cannot be signed, until "toolgate audit set-aside": ` + err.Error()})
 	}
 	if unknown, _ := once.ListUnsettled(n.Store); len(unknown) > 0 {

@@ -66,6 +66,8 @@ type OIDC struct {
 	// Scopes are those that clients are told to ask for.
 	Scopes []string `yaml:"scopes"`
 	Claims Claims   `yaml:"claims"`
+	// IDTokens is for a provider whose access tokens look like ID tokens.
+	IDTokens bool `yaml:"id_tokens"`
 	// Groups and Agents, if given, have the host's name for each of the provider's. No other counts.
 	Groups map[string]string `yaml:"groups"`
 	Agents map[string]string `yaml:"agents"`

@@ -83,10 +83,11 @@ func (p *Provider) tokenOf(verified *oidc.IDToken) (*Token, error) {
 	// Without an id it is known by its claims, since one token can be written in several ways.
 	t.ID = cmp.Or(c.text("jti", "uti"), fmt.Sprintf("jwt-%.12x", sha256.Sum256(fmt.Append(nil, c.values))))
 	t.Token = t.ID
+	isID := c.at("at_hash") != nil || c.at("c_hash") != nil || c.at("typ") == "ID" || c.at("token_use") == "id"
 	switch unverified := fmt.Sprint(c.at("email_verified")) == "false"; {
 	case c.err != nil:
 		return nil, c.err
-	case c.at("at_hash") != nil || c.at("c_hash") != nil || c.at("events") != nil || c.at("typ") == "ID" || c.at("token_use") == "id":
+	case c.at("events") != nil || isID && !p.settings.IDTokens:
 		return nil, errNotForAccess
 	case t.User == "":
 		return nil, fmt.Errorf("it has no claim %s, which names the user", user)

@@ -18,6 +18,8 @@ import (
 // A checkpoint stays for every stride of records, so that a rewrite can be placed within one.
 const stride = 1024
 
+const signAtOnce = 16 * stride
+
 type signer struct {
 	note.Verifier
 	key ed25519.PrivateKey
@@ -68,7 +70,7 @@ func (l *Ledger) latest(from store.Reader) (t *tree, signed int64, _ error) {
 	var parts []subtree
 	_ = json.Unmarshal(edge, &parts) // What it yields is checked against the signature.
 	t = treeOf(parts, nil)
-	if h, err := openCheckpoint(text, l.signer); err != nil || h.size != t.size || h.root != t.root() {
+	if h, err := openCheckpoint(text, l.signer); err != nil || h.size != size || h.size != t.size || h.root != t.root() {
 		return nil, 0, faultf(0, "the stored checkpoint of %d records was changed", size)
 	}
 	return t, signed, nil
@@ -87,31 +89,53 @@ func (l *Ledger) keep(t *tree, given bool) (change func(*store.Tx) error, text s
 	}, text, errors.Join(signErr, err)
 }
 
-// extend adds some records to the latest tree, and signs it. It signs no record that lacks its mark.
-func (l *Ledger) extend(t *tree) (more bool, fault error) {
-	const most = 16 * stride
-	var changes []func(*store.Tx) error
-	from, root := t.size, t.root()
+// extend adds some records to a tree, and returns the changes that store its checkpoints. It stops at a fault.
+func (l *Ledger) extend(from store.Reader, t *tree) (changes []func(*store.Tx) error, _ error) {
+	start := t.size
 	sign := func() error {
 		change, _, err := l.keep(t, false)
 		changes = append(changes, change)
 		return err
 	}
-	fault = rows(l, func(r *row) error {
+	fault := rows(from, func(r *row) error {
+		if r.seq == start {
+			t.mark = r.mark
+			return nil
+		}
 		if _, err := l.take(t, r); err != nil || t.size%stride != 0 {
 			return err
 		}
 		return sign()
-	}, "WHERE seq > $1 ORDER BY seq LIMIT $2", from, most)
-	if t.size == from {
-		return false, fault
+	}, "WHERE seq >= $1 AND seq > 0 ORDER BY seq LIMIT $2", start, signAtOnce+1)
+	if t.size > start {
+		if err := sign(); err != nil {
+			return nil, err
+		}
 	}
-	if err := sign(); err != nil {
-		return false, err
+	return changes, fault
+}
+
+// Sign does a short piece of the work of signing new records, unless some process has within the given time. It reports whether more is left.
+func (l *Ledger) Sign(unlessWithin time.Duration) (more bool, _ error) {
+	var base tlog.Hash
+	var changes []func(*store.Tx) error
+	fault := l.Snapshot(func(from store.Reader) error {
+		t, signed, err := l.latest(from)
+		if err != nil || l.Now().Sub(time.UnixMilli(signed)).Abs() < unlessWithin {
+			return err
+		}
+		start := t.size
+		base = t.root()
+		changes, err = l.extend(from, t)
+		more = t.size-start >= signAtOnce
+		return err
+	})
+	if changes == nil {
+		return false, fault
 	}
 	err := l.Write(func(tx *store.Tx) error {
 		now, _, err := l.latest(tx)
-		if err == nil && now.root() != root {
+		if err == nil && now.root() != base {
 			return errOvertaken
 		}
 		for _, change := range changes {
@@ -122,16 +146,7 @@ func (l *Ledger) extend(t *tree) (more bool, fault error) {
 	if errors.Is(err, errOvertaken) {
 		return true, nil
 	}
-	return t.size-from == most, errors.Join(fault, err)
-}
-
-// Sign does a short piece of the work of signing new records, unless some process has within the given time. It reports whether more is left.
-func (l *Ledger) Sign(unlessWithin time.Duration) (more bool, err error) {
-	t, signed, err := l.latest(l)
-	if err != nil || l.Now().Sub(time.UnixMilli(signed)).Abs() < unlessWithin {
-		return false, err
-	}
-	return l.extend(t)
+	return more, errors.Join(fault, err)
 }
 
 func (l *Ledger) signAll() (t *tree, err error) {

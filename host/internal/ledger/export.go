@@ -79,7 +79,8 @@ func VerifyExport(from io.Reader, publicKey, earlier string) (Verified, error) {
 		return Verified{}, errors.Join(lines.Err(), errors.New(`this is not a file that "toolgate audit export" wrote`))
 	} else if heading.Format > exportFormat {
 		return Verified{}, errors.New("this export is from a later release; use a newer Toolgate")
-	} else if json.Unmarshal(lines.Bytes(), &heading, json.RejectUnknownMembers(true)) != nil {
+	}
+	if json.Unmarshal(lines.Bytes(), &heading, json.RejectUnknownMembers(true)) != nil {
 		return Verified{}, faultf(0, "something was added to the export's heading")
 	}
 	closed := false

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -60,38 +61,48 @@ var (
 	errOvertaken = errors.New("another process is at work on the ledger; try again")
 )
 
-func (l *Ledger) pruneSome(before time.Time, signed, delivered int64) (removed int64, held bool, _ error) {
-	apart := map[int64]bool{}
-	if err := l.Query(func(scan store.Scan) error {
-		var size int64
-		err := scan(&size)
-		apart[size] = true
-		return err
-	}, "SELECT size FROM checkpoints WHERE kept = 1"); err != nil {
-		return 0, false, err
-	}
-	stored, err := prunedParts(l)
-	if err != nil {
-		return 0, false, err
-	}
-	t := treeOf(stored, apart)
-	from := t.size
-	err = rows(l, func(r *row) error {
+// prunable grows the tree of what was pruned by the next records that may go. held says that a sink lacks the one after.
+func (l *Ledger) prunable(from store.Reader, t *tree, before time.Time, signed, delivered int64) (held bool, _ error) {
+	last := min(signed, t.size+step)
+	err := rows(from, func(r *row) error {
 		var made struct {
 			Time time.Time `json:"time"`
 		}
-		if json.Unmarshal(r.text, &made) == nil && !made.Time.Before(before) {
-			return errStop
-		}
-		if held = r.seq > delivered; held {
-			return errStop
+		stays := r.seq > last || json.Unmarshal(r.text, &made) == nil && !made.Time.Before(before)
+		if held = !stays && r.seq > delivered; stays || held {
+			return cmp.Or(t.leadsTo(r), errStop) // Afterwards, nothing could show that they do not fit.
 		}
 		_, err := l.take(t, r)
 		return err
-	}, "WHERE seq > $1 AND seq <= $2 ORDER BY seq", from, min(signed, from+step))
+	}, "WHERE seq > $1 AND seq <= $2 ORDER BY seq", t.size, last+1)
 	if errors.Is(err, errStop) {
 		err = nil
 	}
+	return held, err
+}
+
+func (l *Ledger) pruneSome(before time.Time, signed, delivered int64) (removed int64, held bool, _ error) {
+	var stored []subtree
+	var t *tree
+	var from int64
+	err := l.Snapshot(func(now store.Reader) (err error) {
+		apart := map[int64]bool{}
+		if err := now.Query(func(scan store.Scan) error {
+			var size int64
+			err := scan(&size)
+			apart[size] = true
+			return err
+		}, "SELECT size FROM checkpoints WHERE kept = 1"); err != nil {
+			return err
+		}
+		if stored, err = prunedParts(now); err != nil {
+			return err
+		}
+		t = treeOf(stored, apart)
+		from = t.size
+		held, err = l.prunable(now, t, before, signed, delivered)
+		return err
+	})
 	if err != nil || t.size == from {
 		return 0, held, err
 	}

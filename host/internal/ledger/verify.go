@@ -69,16 +69,22 @@ func (l *Ledger) take(t *tree, r *row) (leaf tlog.Hash, _ error) {
 	case len(r.mark) != macSize+linkSize:
 		return leaf, faultf(seq, "record %d has no mark: it was forged, or is from a build that made none", seq)
 	}
-	link, before := linkTo(r.mark[macSize:]), t.mark
-	t.mark = r.mark
 	return t.add(r.text, func(leaf tlog.Hash) error {
-		if !hmac.Equal(r.mark, l.mark(leaf, r, link)) {
+		if !hmac.Equal(r.mark, l.mark(leaf, r, linkTo(r.mark[macSize:]))) {
 			return edited(r.seq)
-		} else if before != nil && link != linkTo(before) {
-			return faultf(r.seq-1, "record %d was replaced, and perhaps some before it: record %d was written after another", r.seq-1, r.seq)
 		}
-		return nil
+		err := t.leadsTo(r)
+		t.mark = r.mark
+		return err
 	})
+}
+
+// leadsTo holds the next record's link to the tree's last record, if both are known.
+func (t *tree) leadsTo(r *row) error {
+	if t.mark == nil || r.seq != t.size+1 || len(r.mark) < macSize || linkTo(r.mark[macSize:]) == linkTo(t.mark) {
+		return nil
+	}
+	return faultf(t.size, "record %d was replaced, and perhaps some before it: record %d was written after another", t.size, r.seq)
 }
 
 // An audit follows a ledger from its start: the subtrees of what was pruned, and then the records, with checkpoints between.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -240,6 +241,37 @@ func TestRecordsOfTwoHistoriesCannotBeMixed(t *testing.T) {
 	wantFault(t, err, 3, "replaced")
 	_, _, err = b.Checkpoint()
 	wantFault(t, err, 3, "replaced")
+	// Now the fault is where signing goes on from.
+	_, _, err = b.Checkpoint()
+	wantFault(t, err, 3, "replaced")
+}
+
+func TestACheckpointUnderAnotherSizeIsAFault(t *testing.T) {
+	b := newBook(t, 5)
+	b.checkpoint()
+	b.tamper("UPDATE checkpoints SET size = 1000000")
+	_, _, err := b.add(1, "a").Checkpoint()
+	wantFault(t, err, 0, "was changed")
+}
+
+func TestSigningBesidePruningFindsNoFault(t *testing.T) {
+	b := newBook(t, 1)
+	var group sync.WaitGroup
+	group.Go(func() {
+		for range 200 {
+			if _, err := b.add(3, "a").Sign(0); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for range 100 {
+		if _, err := b.Prune(t.Context(), b.Now().Add(time.Hour), nil); err != nil {
+			t.Error(err)
+		}
+	}
+	group.Wait()
+	_, err := b.Verify("")
+	testkit.Must(t, err)
 }
 
 func TestAFaultCanBeSetAsideButNeverVouchedFor(t *testing.T) {

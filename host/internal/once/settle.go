@@ -59,7 +59,7 @@ func (u *Unsettled) learn(stored []byte) error {
 func Settle(l *ledger.Ledger, correlation string, happened bool, note string) error {
 	state, action := Undone, "write.not_happened"
 	if happened {
-		state, action = Undelivered, "write.happened"
+		state, action = Happened, "write.happened"
 	}
 	var w Unsettled
 	if err := ledger.List(l, ledger.Filter{Correlation: correlation, Fields: map[string]string{"stage": string(ledger.Proposal)}, Limit: 1}, w.learn); err != nil {

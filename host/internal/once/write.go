@@ -30,8 +30,9 @@ const (
 	Delivered   State = "delivered"
 	// Unknown means that the write may or may not have happened.
 	Unknown State = "unknown"
-	// Undone is one that an operator found not to have happened. It only lends its seed to the next try.
-	Undone State = "undone"
+	// Happened and Undone are what an operator found. The second only lends its seed to the next try.
+	Happened State = "happened"
+	Undone   State = "undone"
 )
 
 // A Write is one attempt at a call that changes something.
@@ -67,13 +68,14 @@ type Earlier struct {
 func (e *Earlier) Error() string { return "an earlier write is " + string(e.State) }
 
 // Check returns an *Earlier if the write must not run. That is one under the
-// same key, or the same call under any key if its outcome is unknown. Two keys
+// same key, or the same call under any key if its outcome is or was unknown. Two keys
 // otherwise make two writes, but with no key on either side, a repeat of a
 // write whose result has not been delivered cannot be told from a retry.
 func (w Write) Check(r store.Reader) error { return w.check(r, func(*Earlier) {}) }
 
 func (w Write) check(r store.Reader, undone func(*Earlier)) error {
 	now, unsettled := r.Now().UnixMilli(), 0
+	// store.Never is spelled out, as its index has it.
 	err := r.Query(func(scan store.Scan) error {
 		var e Earlier
 		var deadline int64
@@ -83,16 +85,19 @@ func (w Write) check(r store.Reader, undone func(*Earlier)) error {
 		if e.State == Running && deadline <= now {
 			e.State = Unknown // Its process died.
 		}
-		if e.Key != w.Key && e.Call != w.Call {
+		switch {
+		case e.Key != w.Key && e.Call != w.Call:
 			unsettled++
-		} else if e.State == Undone {
+		case e.State == Undone:
 			undone(&e)
-		} else if e.Key == w.Key || e.State == Unknown || w.Keyless() || e.Keyless() {
+		case e.Key == w.Key || e.State == Unknown || e.State == Happened || w.Keyless() || e.Keyless():
 			return &e
 		}
 		return nil
 	}, `SELECT id, call, attempt, correlation, state, deadline, result, seed FROM writes
-		WHERE (id = $1 OR call = $2 AND state <> 'delivered' OR owner = $4 AND state = 'unknown') AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now, w.Owner)
+		WHERE (id = $1 OR call = $2 AND state <> 'delivered'
+			OR owner = $4 AND expires = 9223372036854775807 AND (state = 'unknown' OR deadline <= $3))
+		AND expires > $3 ORDER BY id = $1 DESC`, w.Key, w.Call, now, w.Owner)
 	if err == nil && unsettled >= maxUnsettled {
 		return ErrTooMany
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 
@@ -103,13 +104,21 @@ func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Rep
 			if those[label] != nil || report.Full() {
 				continue
 			}
-			// Names such as tier-1 and tier-2 differ on purpose.
-			digitless := func(s string) string { return strings.TrimRightFunc(s, unicode.IsDigit) }
-			if near := config.Nearest(label, maps.Keys(those)); near != "" && digitless(near) != digitless(label) {
+			if near := config.Nearest(label, maps.Keys(those)); slip(strings.ToLower(label), strings.ToLower(near)) {
 				report.Errorf(these[label](), fault+"; did you mean %q?", label, near)
 			}
 		}
 	}
 	compare(given, read, "no rule reads the label %q")
 	compare(read, given, "nothing has the label %q")
+}
+
+// slip reports whether two labels are one, mistyped. Short ones, such as pii and phi, and
+// a series, such as level-a and level-b, differ by a letter on purpose.
+func slip(a, b string) bool {
+	if len(a) < 6 || len(b) < 6 {
+		return a == b
+	}
+	stem := func(s string) string { return strings.TrimRightFunc(s[:len(s)-1], unicode.IsDigit) }
+	return a == b || stem(a) != stem(b) && levenshtein.ComputeDistance(a, b) == 1
 }

@@ -77,7 +77,7 @@ ALTER TABLE writes ADD COLUMN seed TEXT NOT NULL DEFAULT '';
 -- owner stands for the user and the tool, and reserved is what the write added to counters.
 ALTER TABLE writes ADD COLUMN owner TEXT NOT NULL DEFAULT '';
 ALTER TABLE writes ADD COLUMN reserved TEXT NOT NULL DEFAULT '{}';
-CREATE INDEX writes_unsettled ON writes (owner) WHERE state = 'unknown';
+CREATE INDEX writes_unsettled ON writes (owner) WHERE expires = 9223372036854775807;
 UPDATE writes SET expires = 9223372036854775807 WHERE state IN ('running', 'unknown');
 
 -- A digest for each part of the active version, to record what a reload changes.
