@@ -39,7 +39,7 @@ func BenchmarkSequence(b *testing.B) {
 		{"budget", "usage: {calls: {window: 1h}}", "context.usage.calls > 1000000000"},
 		{"label", "tools: {calculator: {labels: [private]}}", `context.labels.contains("untrusted")`},
 	} {
-		r := openRig(b, files{"toolgate.yaml": c.settings, "policies/a.cedar": fmt.Sprintf("forbid (principal, action, resource) when { %s };", c.forbidWhen)})
+		r := openRig(b, files{"toolgate.yaml": c.settings, "policies/notify.cedar": "", "policies/a.cedar": fmt.Sprintf("forbid (principal, action, resource) when { %s };", c.forbidWhen)})
 		timeCallers(b, c.name, func() api.Result { return r.Call(b.Context(), staff, proposal("calculator", addition)) })
 		r.stop()
 	}
@@ -49,7 +49,7 @@ func BenchmarkSequence(b *testing.B) {
 func BenchmarkV1(b *testing.B) {
 	const base, body = "https://gate.example", `{"tool":"calculator","input":` + addition
 	p, holder := newProvider(b), newProver(b)
-	r := openRig(b, files{"toolgate.yaml": fmt.Sprintf("public_url: %s\noidc: {issuer: %q}", base, p.URL)})
+	r := openRig(b, files{"toolgate.yaml": settings + fmt.Sprintf("public_url: %s\noidc: {issuer: %q}", base, p.URL)})
 	own, provided := r.token(staff), p.token(login{user: staff.User})
 	timeCallers(b, "token", func() api.Result { return r.add(own).Result })
 	timeCallers(b, "oidc", func() api.Result { return r.add(provided).Result })
