@@ -89,6 +89,24 @@ linters:
             - github.com/toolgate/toolgate/host/internal/registry
             - github.com/toolgate/toolgate/host/internal/config
             - github.com/toolgate/toolgate/host/internal/sandbox
+        workbench:
+          list-mode: lax
+          files:
+            - "**/host/internal/workbench/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/api
+            - github.com/toolgate/toolgate/host/internal/workspace
+            - github.com/toolgate/toolgate/host/internal/effect/state
+            - github.com/toolgate/toolgate/host/internal/identity
+            - github.com/toolgate/toolgate/host/internal/label
+            - github.com/toolgate/toolgate/host/internal/ledger
+            - github.com/toolgate/toolgate/host/internal/usage
+            - github.com/toolgate/toolgate/host/internal/policy
+            - github.com/toolgate/toolgate/host/internal/registry
+            - github.com/toolgate/toolgate/host/internal/config
+            - github.com/toolgate/toolgate/host/internal/store
         node:
           list-mode: lax
           files:

@@ -43,9 +43,10 @@ run: build
 build:
 	CGO_ENABLED=0 go build -o bin/toolgate ./cmd/toolgate
 
-# Writes the Go code for host/extension/extension.proto.
+# Writes the Go code for host/extension/extension.proto, and schemas/.
 generate:
 	go generate ./host/internal/wire
+	go run ./cmd/toolgate schemas
 
 # Whatever opens a store imports it. The sandbox's tests do so only for their fixtures.
 WITH_STORE = $$(go list -test -f '{{.ForTest}} {{.Deps}}' ./... | awk '/^git.*internal\/store[] ]/ && $$1 !~ /sandbox|worker/ {print $$1}' | sort -u)
@@ -83,7 +84,7 @@ cross:
 
 # To include PostgreSQL: .ci/with-postgres make bench
 bench: build
-	go test -p 1 ./host ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
+	go test -p 1 -timeout 30m ./host ./host/cli ./host/server ./host/internal/policy ./host/internal/store -run '^$$' -bench .
 	go run ./bench -postgres '$(TOOLGATE_TEST_POSTGRES)'
 
 # Kills a server 100 times, runs the host's tests with their plugins in workers, and each fuzz target for FUZZTIME.

@@ -55,7 +55,7 @@ func (c *call) read(ctx context.Context) error {
 		c.resources, err = c.tool.Resources(arguments)
 	}
 	if err == nil {
-		err = c.charge()
+		c.charges, err = usage.ChargesOf(c.tool.Counters, c.Workspace.Settings.Usage, arguments.Lookup)
 	}
 	if err != nil {
 		return c.invalid(ctx, err)
@@ -135,8 +135,8 @@ func (c *call) narrow(context.Context) (err error) {
 		return err
 	}
 	c.grants, err = c.tool.Grants(c.arguments, c.caller.User, c.resources, c.facts)
-	if _, missing := errors.AsType[*workspace.MissingFactError](err); missing {
-		return c.adopt(policy.FactsMissing(err.Error()))
+	if missing, ok := errors.AsType[*workspace.MissingFactError](err); ok {
+		return c.adopt(missing.Decision())
 	} else if err != nil {
 		return stopf(api.InputInvalid, "%v", err)
 	}

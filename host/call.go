@@ -27,7 +27,7 @@ import (
 func (h *Host) Call(ctx context.Context, caller api.Caller, proposal api.Proposal) api.Result {
 	return h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) error {
 		capability, err := c.authorize(ctx)
-		if err != nil || proposal.DryRun {
+		if err != nil || c.proposal.DryRun {
 			return err
 		}
 		return take(ctx, step{"verify", c.verify(capability)}, step{"redeem", c.redeem}, step{"run", c.run})
@@ -50,7 +50,7 @@ func (h *Host) Authorize(ctx context.Context, caller api.Caller, proposal api.Pr
 // Execute runs the proposal that a capability was issued for, if policy still allows it, and spends the capability.
 func (h *Host) Execute(ctx context.Context, caller api.Caller, proposal api.Proposal, capability string) api.Result {
 	return h.govern(ctx, caller, proposal, func(ctx context.Context, c *call) error {
-		if c.presented = true; proposal.DryRun {
+		if c.presented = true; c.proposal.DryRun {
 			return stopf(api.InputInvalid, "a dry run has nothing to execute")
 		}
 		return take(ctx,
@@ -86,6 +86,7 @@ func (h *Host) govern(ctx context.Context, caller api.Caller, proposal api.Propo
 	}
 	defer h.leave()
 	c := &call{caller: withAgent(caller), proposal: proposal, stage: ledger.Decision}
+	c.proposal.DryRun = proposal.DryRun || h.node.Rehearses()
 	ctx, observed := h.observe(ctx, c)
 	defer func() { observed(result) }()
 

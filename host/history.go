@@ -1,11 +1,9 @@
 package host
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/label"
@@ -15,18 +13,6 @@ import (
 	"github.com/toolgate/toolgate/host/internal/store"
 	"github.com/toolgate/toolgate/host/internal/usage"
 )
-
-// charge works out what the call adds to each counter that counts it.
-func (c *call) charge() error {
-	for _, name := range c.tool.Counters {
-		charge, err := usage.ChargeOf(name, c.Workspace.Settings.Usage[name], c.arguments.Lookup)
-		if err != nil {
-			return err
-		}
-		c.charges = append(c.charges, charge)
-	}
-	return nil
-}
 
 // recall reads what earlier calls have left, for the decision.
 func (c *call) recall() (err error) {
@@ -46,11 +32,7 @@ func (c *call) readHistory(r store.Reader, charges []usage.Charge) (h policy.His
 	heeds := c.Workspace.Policy.Heeds(c.tool.Name)
 	var held, kept []string
 	if heeds.Labels || c.tool.Stateful {
-		holder := label.Holder{User: c.caller.User, Agent: c.caller.Agent}
-		if c.Workspace.Settings.Labels.Per == "user" {
-			holder.Agent = ""
-		}
-		held, err = holder.Labels(r)
+		held, err = label.Of(c.caller, c.Workspace.Settings.Labels).Labels(r)
 	}
 	if heeds.Labels && c.tool.Stateful && err == nil {
 		kept, err = state.LabelsOf(r, c.tool.Plugin, c.caller.User)
@@ -108,8 +90,7 @@ func (c *call) untilSettled(path func() error) (err error) {
 }
 
 func (c *call) giveLabels(tx *store.Tx) {
-	keep := cmp.Or(time.Duration(c.Workspace.Settings.Labels.Keep), label.DefaultKeep)
-	label.Holder{User: c.caller.User, Agent: c.caller.Agent}.Give(tx, c.tool.Name, c.gives, keep)
+	label.Holder{User: c.caller.User, Agent: c.caller.Agent}.Give(tx, c.tool.Name, c.gives, label.Keep(c.Workspace.Settings.Labels))
 }
 
 var errRelabelled = errors.New("the plugin's state was given labels during this call, which policy has to see first")

@@ -70,6 +70,10 @@ func (c *call) decisionRecord() ledger.Record {
 	if c.presented {
 		r.Token = c.safe(c.caller.Token, maxLabel)
 	}
+	for _, slot := range slotsFor(c.decision) {
+		r.Asks = append(r.Asks, slot.Rule)
+	}
+	r.Missing = c.safe(c.decision.Missing, maxRecordedValue)
 	r.Version, r.Labels, r.Usage = c.Workspace.Version, c.history.Labels, c.history.Usage
 	r.Resources, r.Policy, r.Approval, r.DryRun = c.recordedResources(), c.Workspace.Policy.Digest, c.approval, c.proposal.DryRun
 	return r

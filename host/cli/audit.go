@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -42,8 +41,8 @@ func (a *app) filtered(name, short string, limit int, read func(context.Context,
 	c := verb(name+" [--correlation ID] [--run ID] [--user U] [--tool T] [--since TIME] [--limit N] [...]", short, 0, 0, func(ctx context.Context, _ []string) error {
 		if filter.Limit < 0 {
 			return errors.New("--limit is a number of records, such as 20")
-		} else if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
-			return errors.New("--since must be earlier than --until, as in --since 2h --until 1h")
+		} else if err := checkSpan(filter.Since, filter.Until); err != nil {
+			return err
 		}
 		for field, value := range fields {
 			if valid := filterFields[field]; *value != "" && valid != nil && !slices.Contains(valid, *value) {
@@ -59,33 +58,9 @@ func (a *app) filtered(name, short string, limit int, read func(context.Context,
 	for field := range maps.Keys(filterFields) {
 		fields[field] = c.Flags().String(field, "", "only the records with this "+field)
 	}
-	c.Flags().Var((*pastTime)(&filter.Since), "since", "only from this time on: "+pastTimeForms)
-	c.Flags().Var((*pastTime)(&filter.Until), "until", "only before this time")
+	spanFlags(c, &filter.Since, &filter.Until)
 	c.Flags().IntVar(&filter.Limit, "limit", limit, "only the latest N records")
 	return c
-}
-
-// A pastTime is a flag that takes a time, or how long ago that was.
-type pastTime time.Time
-
-const pastTimeForms = "2030-01-31 (UTC), 2030-01-31T09:00:00Z, or an age such as 2h or 90d"
-
-func (*pastTime) Type() string   { return "time" }
-func (*pastTime) String() string { return "" }
-
-func (p *pastTime) Set(text string) error {
-	var age config.Duration
-	if age.UnmarshalText([]byte(text)) == nil {
-		*p = pastTime(time.Now().Add(-time.Duration(age)))
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if at, err := time.Parse(layout, text); err == nil {
-			*p = pastTime(at)
-			return nil
-		}
-	}
-	return errors.New("write " + pastTimeForms)
 }
 
 func (a *app) printRecord(stored []byte) error {

@@ -34,10 +34,12 @@ const (
 
 // An app is one run of the command.
 type app struct {
-	dir  string
-	json bool
-	out  *bufio.Writer
-	log  *slog.Logger
+	dir string
+	// policies is a folder in place of the workspace's.
+	policies folder
+	json     bool
+	out      *bufio.Writer
+	log      *slog.Logger
 	// exit is the status for a verb that did its job, or that fails in a way of its own.
 	exit int
 }
@@ -57,7 +59,7 @@ func Main() int {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.initVerb(), a.doctorVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
 		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb(), a.reloadVerb(), a.backupVerb(), a.restoreVerb(),
-		a.writesVerb(), a.labelsVerb(), a.keysVerb(), a.revokeVerb())
+		a.writesVerb(), a.labelsVerb(), a.keysVerb(), a.revokeVerb(), a.policyVerb(), a.schemasVerb())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -117,7 +119,7 @@ var errNoUser = errors.New("say whom this is for, as in --user u-1042")
 var storeOf = func(string) *store.Store { return nil }
 
 func (a *app) options(role node.Role) node.Options {
-	return node.Options{Role: role, Log: a.log, Command: a.commandAnywhere, Store: storeOf(a.dir)}
+	return node.Options{Role: role, Candidates: a.candidates(), Log: a.log, Command: a.commandAnywhere, Store: storeOf(a.dir)}
 }
 
 // withHost loads the workspace, and closes it after use.

@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -89,6 +90,8 @@ func list[T any](a *app, items []T, header string, row func(T) []string) error {
 func (a *app) printError(err error) {
 	fmt.Fprintln(os.Stderr, "toolgate:", visible(strings.TrimSpace(err.Error()), "\n\t"))
 }
+
+func count(n int, thing string) string { return english.Plural(n, thing, "") }
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 

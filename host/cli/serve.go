@@ -25,19 +25,21 @@ import (
 type serving struct {
 	*app
 	caller                 api.Caller
-	stdio, watch           bool
+	stdio, watch, dryRun   bool
 	listen, metrics, level string
 }
 
 func (a *app) serveVerb() *cobra.Command {
 	s := &serving{app: a}
-	c := verb("serve [--listen ADDR] [--metrics ADDR] [--watch] | serve --stdio --user U [--agent A] [--scope S]", "Serve the tools over MCP", 0, 0, s.serve)
+	c := verb("serve [--listen ADDR] [--metrics ADDR] [--watch] [--dry-run] | serve --stdio --user U [--agent A] [--scope S]", "Serve the tools over MCP", 0, 0, s.serve)
 	callerFlags(c, &s.caller)
 	c.Flags().BoolVar(&s.stdio, "stdio", false, "serve one user on standard input and output")
 	c.Flags().StringVar(&s.listen, "listen", "", "the address, in place of listen in toolgate.yaml")
 	c.Flags().StringVar(&s.metrics, "metrics", "", "the address of /metrics, in place of metrics in toolgate.yaml")
 	c.Flags().BoolVar(&s.watch, "watch", false, "reload when a file is saved, for development")
 	c.Flags().StringVar(&s.level, "log-level", "info", "debug, which has a line for each call, info, warn or error")
+	c.Flags().BoolVar(&s.dryRun, "dry-run", false, "decide and record every call, run none, and leave the active version as it is")
+	a.policiesFlag(c)
 	c.MarkFlagsMutuallyExclusive("stdio", "listen")
 	c.MarkFlagsMutuallyExclusive("stdio", "metrics")
 	return c
@@ -53,8 +55,13 @@ func (s *serving) serve(ctx context.Context, _ []string) error {
 	if s.json {
 		s.log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	}
-	serve := s.serveHTTP
+	serve, role := s.serveHTTP, node.Serving
+	if s.dryRun {
+		role = node.Rehearsing
+	}
 	switch {
+	case s.policies != "" && !s.dryRun:
+		return errors.New("--policies is for trying candidates; add --dry-run")
 	case s.stdio && s.caller.User == "":
 		return errNoUser
 	case s.stdio:
@@ -67,14 +74,18 @@ func (s *serving) serve(ctx context.Context, _ []string) error {
 	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	return s.withHost(ctx, node.Serving, func(h *host.Host, n *node.Node) error {
+	return s.withHost(ctx, role, func(h *host.Host, n *node.Node) error {
 		server.BoundGarbage(n.Current().Workspace.Memory())
 		var reloads sync.WaitGroup
 		defer reloads.Wait()
 		ctx, done := context.WithCancel(ctx)
 		defer done()
 		return serve(ctx, h, n, func() {
-			n.Warm()
+			if s.dryRun {
+				s.log.Warn("this is a dry run: calls are decided and recorded, and none runs")
+			} else {
+				n.Warm()
+			}
 			reloads.Go(func() { s.reloadOn(ctx, n, hangups) })
 			if s.watch {
 				reloads.Go(func() { n.Watch(ctx, s.logReload) })

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 
 	_ "modernc.org/sqlite" // The sample database is SQLite.
 
@@ -36,6 +37,7 @@ func Init(ctx context.Context, dir string) error {
 	if err := errors.Join(starter.add(workspace.PoliciesDir, policies.Starter), starter.add(config.PluginsDir, plugins.Source)); err != nil {
 		return err
 	}
+	maps.Copy(starter, schemaFiles())
 	names, err := fs.Glob(plugins.Source, "*")
 	if err != nil {
 		return err
@@ -48,6 +50,17 @@ func Init(ctx context.Context, dir string) error {
 	}
 	return create(dir, starter)
 }
+
+func schemaFiles() files {
+	all := files{}
+	for name, schema := range config.Schemas() {
+		all[config.SchemasDir+"/"+name] = schema
+	}
+	return all
+}
+
+// WriteSchemas puts this release's JSON Schemas in a folder, in place of any earlier ones.
+func WriteSchemas(dir string) error { return schemaFiles().write(dir) }
 
 // databaseOf returns the SQLite file that a script makes.
 func databaseOf(ctx context.Context, script []byte) (file []byte, _ error) {

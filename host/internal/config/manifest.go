@@ -72,13 +72,18 @@ func ReadManifest(dir, plugin string, report *Report) *Manifest {
 	return m
 }
 
-// readYAML decodes a file into a struct, and returns the error of reading it.
+// readYAML is ReadYAML for a file that has one name.
 func readYAML(dir, name string, into any, report *Report) error {
 	// Settings that are silently unread would be restrictions that silently do not hold.
 	other := strings.TrimSuffix(name, ".yaml") + ".yml"
 	if _, err := os.Stat(Path(dir, other)); err == nil {
 		return Place{File: other}.Errorf("this file is not read; rename it to %s", name)
 	}
+	return ReadYAML(dir, name, into, report)
+}
+
+// ReadYAML decodes a file into a struct, and returns the error of reading it.
+func ReadYAML(dir, name string, into any, report *Report) error {
 	content, err := ReadText(dir, name, maxYAMLBytes)
 	if err == nil {
 		Decode(name, content, into, report)

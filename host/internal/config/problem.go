@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -24,7 +25,7 @@ type Place struct {
 // PlaceAt returns the place of a byte offset in a file's text.
 func PlaceAt(file string, text []byte, offset int) Place {
 	before := text[:min(offset, len(text))]
-	return Place{File: file, Line: 1 + bytes.Count(before, []byte("\n")), Column: len(before) - bytes.LastIndexByte(before, '\n')}
+	return Place{File: file, Line: 1 + bytes.Count(before, []byte("\n")), Column: 1 + utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])}
 }
 
 // At follows keys and list indexes down from a place, as far as they exist.
@@ -49,15 +50,25 @@ func (p Place) String() string {
 	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
 }
 
-// Errorf returns an error that starts with the place.
+// A Problem is an error at a place.
+type Problem struct {
+	Place Place
+	Text  string
+}
+
+func (p *Problem) Error() string { return p.Place.String() + ": " + p.Text }
+
+// Errorf returns a *Problem.
 func (p Place) Errorf(format string, args ...any) error {
-	return fmt.Errorf("%v: %s", p, fmt.Sprintf(format, args...))
+	return &Problem{p, fmt.Sprintf(format, args...)}
 }
 
 // A Report gathers what is wrong with a workspace, so that one run shows all of it.
 type Report struct {
 	errors   []error
 	Warnings []error
+	// Notes are worth knowing, and may well be meant.
+	Notes []error
 }
 
 // Full reports whether there are as many errors as anyone would read.
@@ -78,24 +89,36 @@ func (r *Report) Warnf(at Place, format string, args ...any) {
 	r.Warnings = append(r.Warnings, at.Errorf(format, args...))
 }
 
+// Notef records what is not a fault.
+func (r *Report) Notef(at Place, format string, args ...any) {
+	r.Notes = append(r.Notes, at.Errorf(format, args...))
+}
+
+// Errors returns the errors.
+func (r *Report) Errors() []error { return r.errors }
+
 // Err returns the errors, one to a line, or nil.
 func (r *Report) Err() error { return errors.Join(r.errors...) }
+
+// Distance counts the slips between two words. For two letters to change places is one.
+func Distance(a, b string) int {
+	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+	d := levenshtein.ComputeDistance(a, b)
+	if d == 2 && bytes.Equal(letters(a), letters(b)) {
+		return 1
+	}
+	return d
+}
 
 // Nearest returns the candidate that word is probably a misspelling of, or "".
 func Nearest(word string, candidates iter.Seq[string]) string {
 	word = strings.ToLower(word)
-	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
 	best, least := "", min(len(word)/6+1, 3)+1
 	for _, candidate := range slices.Sorted(candidates) {
 		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
 			continue
 		}
-		lower := strings.ToLower(candidate)
-		d := levenshtein.ComputeDistance(word, lower)
-		if d == 2 && bytes.Equal(letters(word), letters(lower)) {
-			d = 1 // Two letters changed places.
-		}
-		if d < least {
+		if d := Distance(word, strings.ToLower(candidate)); d < least {
 			best, least = candidate, d
 		}
 	}

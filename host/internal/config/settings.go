@@ -24,6 +24,7 @@ type Settings struct {
 	Rates     []RateRule         `yaml:"rates"`
 	Usage     map[string]Counter `yaml:"usage"`
 	Labels    Labels             `yaml:"labels"`
+	Timezone  Zone               `yaml:"timezone"`
 	OIDC      *OIDC              `yaml:"oidc"`
 	Ledger    Ledger             `yaml:"ledger"`
 

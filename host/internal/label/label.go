@@ -2,14 +2,33 @@
 package label
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 
 // DefaultKeep is how long a label lasts after the last result that had it.
 const DefaultKeep = 24 * time.Hour
+
+// ClearAction is that of the record of a person's clearing labels.
+const ClearAction = "labels.clear"
+
+// Keep is that time under some settings.
+func Keep(settings config.Labels) time.Duration {
+	return cmp.Or(time.Duration(settings.Keep), DefaultKeep)
+}
+
+// Of returns the holder whose labels count for a caller.
+func Of(caller api.Caller, settings config.Labels) Holder {
+	if settings.Per == "user" {
+		return Holder{User: caller.User}
+	}
+	return Holder{caller.User, caller.Agent}
+}
 
 // A Holder is one agent of one user. An empty part stands for all, where labels are read or cleared.
 type Holder struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -56,6 +57,24 @@ func Tail(ctx context.Context, r store.Reader, filter Filter, each func(record [
 		}
 	}
 	return err
+}
+
+// At returns one record, or nil.
+func At(r store.Reader, seq int64) (record []byte, err error) {
+	_, err = store.One(r, []any{&record}, "SELECT record FROM ledger WHERE seq = $1", seq)
+	return record, err
+}
+
+// Peek reads where a record stands, from its start alone.
+func Peek(record []byte) (seq int64, at time.Time, stage Stage) {
+	after := func(key, end string) string {
+		_, record, _ = bytes.Cut(record, []byte(key))
+		value, _, _ := bytes.Cut(record, []byte(end))
+		return string(value)
+	}
+	seq, _ = strconv.ParseInt(after(`"seq":`, ","), 10, 64)
+	at, _ = time.Parse(time.RFC3339, after(`"time":"`, `"`))
+	return seq, at, Stage(after(`"stage":"`, `"`))
 }
 
 // Mentions reports whether a member has a text in any of the latest so many records.

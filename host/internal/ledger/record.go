@@ -56,6 +56,10 @@ type Record struct {
 	Permits   []string     `json:"permits,omitempty"`
 	Reasons   []api.Reason `json:"reasons,omitempty"`
 	Policy    string       `json:"policy,omitzero"`
+	// Asks are those of the reasons that need a person.
+	Asks []string `json:"asks,omitempty"`
+	// Missing is a fact that the decision needed.
+	Missing string `json:"missing,omitzero"`
 	// Labels are those that policy saw or, in an execution, that its result has.
 	Labels []string         `json:"labels,omitempty"`
 	Usage  map[string]int64 `json:"usage,omitempty"`

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -141,7 +142,7 @@ func (n *Node) follow(active *string) error {
 	if err != nil {
 		return err
 	}
-	if *active = version; n.options.Role == Looking || version == n.Current().Workspace.Version {
+	if *active = version; !n.options.Role.follows() || version == n.Current().Workspace.Version {
 		return nil
 	}
 	// Loading is costly, so it is tried again only when there is a chance.
@@ -158,14 +159,19 @@ func (n *Node) follow(active *string) error {
 }
 
 func (n *Node) catchUp(version string) error {
-	w, err := workspace.Load(n.dir)
+	w, err := n.load()
 	if err != nil {
 		return err
 	}
 	if w.Version != version {
 		return fmt.Errorf(`its files are version %s; bring them up to date or, if these are the right ones, run "toolgate reload"`, w.Version)
 	}
-	v, err := n.openVersion(n.lifetime, w)
+	return n.take(n.lifetime, w)
+}
+
+// take switches this node alone to a workspace.
+func (n *Node) take(ctx context.Context, w *workspace.Workspace) error {
+	v, err := n.openVersion(ctx, w)
 	if err == nil {
 		n.switchTo(v)
 	}

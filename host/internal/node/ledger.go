@@ -30,7 +30,7 @@ func (n *Node) tendLedger() {
 			more, err = n.Ledger.Sign(0)
 		}
 		now, retain := n.Store.Now(), time.Duration(v.Workspace.Settings.Ledger.Retain)
-		if err == nil && retain > 0 && now.Sub(pruned) > pruneEvery {
+		if err == nil && retain > 0 && !n.Rehearses() && now.Sub(pruned) > pruneEvery {
 			var p ledger.Pruned
 			if p, err = n.Prune(n.lifetime, now.Add(-retain), slices.Collect(maps.Keys(v.feeds))); p.Sink+p.Write != "" {
 				n.Log.Warn("old records stay in the ledger until a sink has them, or a write is settled", "sink", p.Sink, "write", p.Write)

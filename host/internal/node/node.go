@@ -37,12 +37,21 @@ const (
 	Calling
 	// Looking runs no tool. It takes the files as they are, and does not make them active.
 	Looking
+	// Rehearsing is Looking that lasts, and makes each call a dry run.
+	Rehearsing
 )
+
+func (r Role) follows() bool { return r == Serving || r == Calling }
+
+// Rehearses reports whether every call is a dry run.
+func (n *Node) Rehearses() bool { return n.options.Role == Rehearsing }
 
 // Options are what a host's surroundings can supply. Each may be nil.
 type Options struct {
-	Role  Role
-	Facts extension.Facts
+	Role Role
+	// Candidates is a folder of policies in place of the workspace's, for a role that does not follow.
+	Candidates string
+	Facts      extension.Facts
 	// FactTypes are the types that only Facts answers for.
 	FactTypes []types.EntityType
 	Secrets   extension.Secrets
@@ -96,6 +105,8 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	n.background.Go(n.sweep)
 	if o.Role == Serving {
 		n.background.Go(n.report)
+	}
+	if o.Role == Serving || o.Role == Rehearsing {
 		n.background.Go(n.tendLedger)
 	}
 	// New records could hide that the store came back without its latest ones.
@@ -103,12 +114,16 @@ func Open(ctx context.Context, dir string, o Options) (*Node, error) {
 	return n, nil
 }
 
+func (n *Node) load() (*workspace.Workspace, error) {
+	return workspace.LoadWith(n.dir, n.options.Candidates)
+}
+
 func (n *Node) start(ctx context.Context) error {
 	active, err := rollout.Active(n.Store)
 	if err != nil {
 		return err
 	}
-	w, err := workspace.Load(n.dir)
+	w, err := n.load()
 	if err != nil {
 		return err
 	}

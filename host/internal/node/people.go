@@ -32,7 +32,7 @@ func (s *State) ClearLabels(by *identity.Token, holder label.Holder, onState boo
 	if !by.Human {
 		return nil, ErrNotAPerson
 	}
-	record := &ledger.Record{Stage: ledger.Admin, Action: "labels.clear", User: holder.User, Agent: holder.Agent, Token: by.ID, Message: "by " + by.User}
+	record := &ledger.Record{Stage: ledger.Admin, Action: label.ClearAction, User: holder.User, Agent: holder.Agent, Token: by.ID, Message: "by " + by.User}
 	err := s.Ledger.Record(record, func(tx *store.Tx) (err error) {
 		if record.Labels, err = holder.Clear(tx); err != nil || !onState {
 			return err

@@ -16,7 +16,7 @@ import (
 // Reload checks the workspace's files, and makes them the active version, which
 // it returns with the one before, once no call can begin under that. After an error, nothing has changed.
 func (n *Node) Reload(ctx context.Context) (from, to string, err error) {
-	return n.reload(ctx, workspace.Load)
+	return n.reload(ctx, n.load)
 }
 
 // ReloadForward is Reload for a signal, which may have gone to every node: one that was left behind does not take the others back.
@@ -24,10 +24,10 @@ func (n *Node) ReloadForward(ctx context.Context) (from, to string, err error) {
 	return n.reload(ctx, n.loadForward)
 }
 
-func (n *Node) loadForward(dir string) (*workspace.Workspace, error) {
-	w, err := workspace.Load(dir)
-	if err != nil {
-		return nil, err
+func (n *Node) loadForward() (*workspace.Workspace, error) {
+	w, err := n.load()
+	if err != nil || n.Rehearses() {
+		return w, err
 	}
 	active, activeErr := rollout.Active(n.Store)
 	old, oldErr := rollout.WasActive(n.Store, w.Version)
@@ -40,18 +40,22 @@ func (n *Node) loadForward(dir string) (*workspace.Workspace, error) {
 	return w, nil
 }
 
-func (n *Node) reload(ctx context.Context, load func(dir string) (*workspace.Workspace, error)) (from, to string, err error) {
+func (n *Node) reload(ctx context.Context, load func() (*workspace.Workspace, error)) (from, to string, err error) {
 	n.reloading.Lock()
 	defer n.reloading.Unlock()
 	if from, err = rollout.Active(n.Store); err != nil {
 		return "", "", err
 	}
-	w, err := load(n.dir)
+	w, err := load()
 	if err != nil {
 		return "", "", err
 	}
 	if slices.Contains(n.Started.NeedRestart(w.Settings), "store") {
 		return "", "", w.Settings.Place.At("store").Errorf("a running process cannot change its store; restart it")
+	}
+	if n.Rehearses() {
+		from = n.Current().Workspace.Version
+		return from, w.Version, n.take(ctx, w)
 	}
 	if err := n.tryPlugins(ctx, w); err != nil {
 		return "", "", err
@@ -66,7 +70,7 @@ func (n *Node) reload(ctx context.Context, load func(dir string) (*workspace.Wor
 
 // activateAtStart takes a start from files that were changed for a reload, and not one from files that were left behind.
 func (n *Node) activateAtStart(ctx context.Context, active string, w *workspace.Workspace) error {
-	if n.options.Role == Looking || active == w.Version {
+	if !n.options.Role.follows() || active == w.Version {
 		return nil
 	}
 	if n.Store.Shared() && active != rollout.None {

@@ -21,10 +21,12 @@ var errUnsettled = errors.New("the files are being written")
 
 // Watch reloads whenever the files have changed and no program is still at them, until ctx ends.
 func (n *Node) Watch(ctx context.Context, report func(from, to string, err error)) {
-	stamp := func() workspace.Stamps { return workspace.Stamp(n.dir, n.Current().Workspace.Named()) }
+	stamp := func() workspace.Stamps {
+		return workspace.Stamp(n.dir, append(n.Current().Workspace.Named(), n.options.Candidates))
+	}
 	// A file may have been saved since the start. But files that the start did not make active were not.
 	var handled workspace.Stamps
-	if !n.Current().InForce() {
+	if !n.Current().InForce() && !n.Rehearses() {
 		handled = stamp()
 	}
 	for last, since := stamp(), time.Now(); pause(ctx, lookEvery); {
@@ -35,9 +37,9 @@ func (n *Node) Watch(ctx context.Context, report func(from, to string, err error
 		if maps.Equal(now, handled) || time.Since(since) < quiet || now.Unfinished(n.dir) {
 			continue
 		}
-		from, to, err := n.reload(ctx, func(dir string) (*workspace.Workspace, error) {
-			w, err := n.loadForward(dir)
-			if !maps.Equal(now, stamp()) || err == nil && workspace.Stamp(dir, w.Named()).Unfinished(dir) {
+		from, to, err := n.reload(ctx, func() (*workspace.Workspace, error) {
+			w, err := n.loadForward()
+			if !maps.Equal(now, stamp()) || err == nil && workspace.Stamp(n.dir, w.Named()).Unfinished(n.dir) {
 				return nil, errUnsettled
 			}
 			return w, err

@@ -53,18 +53,5 @@ func (s *Set) WithClaims(facts types.EntityGetter, caller api.Caller) types.Enti
 	if !hasClaims(caller) {
 		return facts
 	}
-	return withUser{facts, s.claimed(caller)}
-}
-
-type withUser struct {
-	facts types.EntityGetter
-	user  types.Entity
-}
-
-func (w withUser) Get(uid types.EntityUID) (types.Entity, bool) {
-	entity, known := w.facts.Get(uid)
-	if !known && uid == w.user.UID {
-		return w.user, true
-	}
-	return entity, known
+	return Layered(facts, types.EntityMap{User(caller.User): s.claimed(caller)})
 }

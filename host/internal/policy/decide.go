@@ -9,6 +9,7 @@ import (
 
 	"github.com/cedar-policy/cedar-go"
 	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/eval"
 
 	"github.com/toolgate/toolgate/host/api"
 )
@@ -19,8 +20,10 @@ type Request struct {
 	Tool      string
 	Resources []types.EntityUID
 	Input     map[string]any
-	Now       time.Time
-	Facts     types.EntityGetter
+	// Hidden has the paths of the arguments that are known only by a digest, as in a recorded call.
+	Hidden []string
+	Now    time.Time
+	Facts  types.EntityGetter
 	History
 }
 
@@ -32,11 +35,16 @@ type Decision struct {
 	// Permits and Detail are for the ledger and the operator, not for the caller.
 	Permits []string
 	Detail  string
+	// Missing is the entity, or its attribute, for want of which the call is blocked.
+	Missing string
+	// Failed is the rule that could not be evaluated.
+	Failed *Rule
 }
 
 var strongestFirst = []api.Outcome{api.Deny, api.Defer, api.Escalate, api.Acknowledge, api.Warn, api.Allow}
 
-func byStrength(a, b api.Outcome) int {
+// Stronger orders outcomes, strongest first.
+func Stronger(a, b api.Outcome) int {
 	return slices.Index(strongestFirst, a) - slices.Index(strongestFirst, b)
 }
 
@@ -48,6 +56,11 @@ var (
 	unsettled     = &Rule{ID: "history-changing", Outcome: api.Defer, Text: "Other calls keep changing what policy says of this one."}
 	outOfDate     = &Rule{ID: "version-inactive", Outcome: api.Defer, Text: "This host does not have the policies that are in force."}
 )
+
+// Circumstantial reports whether a reason is about the state of the host, and not about the call.
+func Circumstantial(reason string) bool {
+	return reason == factsFailed.ID || reason == unsettled.ID || reason == outOfDate.ID
+}
 
 // OutOfDate is the decision of a host whose files are not the active version.
 func OutOfDate(cause error) Decision {
@@ -63,8 +76,8 @@ func FactsUnavailable(cause error) Decision {
 }
 
 // FactsMissing is the decision for a call that needs a fact which the host lacks.
-func FactsMissing(detail string) Decision {
-	return Decision{Outcome: api.Defer, Rules: []*Rule{factsMissing}, Detail: detail}
+func FactsMissing(fact, detail string) Decision {
+	return Decision{Outcome: api.Defer, Rules: []*Rule{factsMissing}, Detail: detail, Missing: fact}
 }
 
 // refuse is a denial that tells the caller nothing.
@@ -72,39 +85,44 @@ func refuse(detail string, args ...any) Decision {
 	return Decision{Outcome: api.Deny, Detail: fmt.Sprintf(detail, args...)}
 }
 
-// Decide evaluates a request. Its only error is an *InputError.
+// A HiddenError says that a decision turns on an argument which is hidden.
+type HiddenError struct{ Rule *Rule }
+
+func (e *HiddenError) Error() string {
+	return e.Rule.name() + " reads a value that is stored only as a digest"
+}
+
+// Decide evaluates a request. An error is an *InputError or, if the request has something hidden, a *HiddenError.
 func (s *Set) Decide(r Request) (Decision, error) {
 	g := s.tools[r.Tool]
 	if !g.inScope(r.Caller) {
 		return Decision{Outcome: api.Deny, Rules: []*Rule{scopeRequired}, Detail: "the caller needs the scope " + g.Scope}, nil
 	}
-	var input types.Value = types.Record{}
-	if read := g.reads.child("input"); read != nil {
-		var err error
-		if input, err = convertObject(r.Input, g.Shape, read, nil); err != nil {
-			return Decision{}, err
-		}
+	env, err := s.env(g, r)
+	if err != nil {
+		return Decision{}, err
 	}
-	facts := withActions{r.Facts, s.actions}
-	request := cedar.Request{Principal: User(r.Caller.User), Action: g.action, Context: g.context(r.Caller, input, types.NewDatetime(r.Now), stringSet(r.Labels), s.usage(r.Usage))}
-
+	var unsure *Rule
 	d := Decision{Outcome: api.Allow}
-	for _, request.Resource = range r.Resources {
-		one := s.decideOne(g, r, facts, request)
-		if one.Outcome == api.Deny && len(one.Rules) == 0 {
+	for _, resource := range r.Resources {
+		env.Resource = resource
+		one, open := s.decideOne(g, r, env)
+		if unsure = cmp.Or(unsure, open); one.Outcome == api.Deny && len(one.Rules) == 0 {
 			return one, nil
 		}
-		if byStrength(one.Outcome, d.Outcome) < 0 {
-			d.Outcome, d.Detail = one.Outcome, one.Detail
+		if Stronger(one.Outcome, d.Outcome) < 0 {
+			d.Outcome, d.Detail, d.Missing = one.Outcome, one.Detail, one.Missing
 		}
 		d.Rules, d.Permits = append(d.Rules, one.Rules...), append(d.Permits, one.Permits...)
 	}
 	if len(r.Resources) == 0 {
 		return refuse("the call names no resource"), nil
+	} else if unsure != nil && d.Outcome != api.Deny {
+		return Decision{}, &HiddenError{unsure}
 	}
 	slices.Sort(d.Permits)
 	slices.SortFunc(d.Rules, func(a, b *Rule) int {
-		return cmp.Or(byStrength(a.Outcome, b.Outcome), a.order-b.order, cmp.Compare(a.ID, b.ID))
+		return cmp.Or(Stronger(a.Outcome, b.Outcome), a.order-b.order, cmp.Compare(a.ID, b.ID))
 	})
 	d.Rules, d.Permits = slices.Compact(d.Rules), slices.Compact(d.Permits)
 	if d.Outcome == api.Deny || d.Outcome == api.Defer {
@@ -113,35 +131,78 @@ func (s *Set) Decide(r Request) (Decision, error) {
 	return d, nil
 }
 
-func (s *Set) decideOne(g *governed, r Request, facts withActions, request cedar.Request) Decision {
-	if _, known := facts.Get(request.Resource); !known && g.Resource != nil && g.Resource.Missing != "empty" {
-		if g.Resource.Missing == "defer" && s.Could(r.Caller, r.Tool, r.Facts) {
-			return FactsMissing(fmt.Sprintf("%v is not among the facts", request.Resource))
+// decideOne also returns a rule that could change its answer, but for what is hidden.
+func (s *Set) decideOne(g *governed, r Request, env eval.Env) (d Decision, unsure *Rule) {
+	resource, _ := env.Resource.(types.EntityUID)
+	if _, known := env.Entities.Get(resource); !known && g.Resource != nil && g.Resource.Missing != "empty" {
+		d = FactsMissing(resource.String(), fmt.Sprintf("%v is not among the facts", resource))
+		if g.Resource.Missing != "defer" || !s.Could(r.Caller, r.Tool, r.Facts) {
+			d.Outcome, d.Rules = api.Deny, nil
 		}
-		return refuse("%v is not among the facts", request.Resource)
+		return d, nil
 	}
-	d := Decision{Outcome: api.Allow}
+	d.Outcome = api.Allow
+	mayPermit := false
 	// Cedar would skip a forbid that fails, and hide permits behind one that
 	// matches. So each rule is evaluated on its own.
-	for rule := range g.candidates(facts, request.Resource) {
-		_, found := cedar.Authorize(alone{rule.policy}, facts, request)
-		switch {
-		case len(found.Errors) > 0 && g.HasWriteOnly:
-			return refuse("rule %s failed", rule.ID) // Cedar's message may hold values.
-		case len(found.Errors) > 0:
-			return refuse("rule %s failed: %s", rule.ID, found.Errors[0].Message)
-		case len(found.Reasons) == 0:
+	for rule := range g.candidates(env.Entities, resource) {
+		switch matches, failure := g.evaluate(rule, env, r.Hidden != nil); {
+		case failure != "":
+			d = r.unpermitted("rule %s failed: %s", rule.ID, failure)
+			d.Failed = rule
+			return d, nil
+		case matches == never:
+		case matches == sometimes:
+			unsure, mayPermit = cmp.Or(unsure, rule), mayPermit || rule.Outcome == api.Allow
 		case rule.Outcome == api.Allow:
 			d.Permits = append(d.Permits, rule.ID)
 		default:
 			d.Rules = append(d.Rules, rule)
-			d.Outcome = slices.MinFunc([]api.Outcome{d.Outcome, rule.Outcome}, byStrength)
+			d.Outcome = slices.MinFunc([]api.Outcome{d.Outcome, rule.Outcome}, Stronger)
 		}
 	}
-	if len(d.Permits) == 0 {
-		return refuse("no rule permits it; this one would: permit (principal == %v, action == %v, resource);", request.Principal, request.Action)
+	if len(d.Permits) == 0 && !mayPermit {
+		return r.unpermitted("no rule permits it; this one would: permit (principal == %v, action == %v, resource);", env.Principal, env.Action), nil
+	}
+	return d, unsure
+}
+
+// unpermitted is refuse, and notes a user of whom nothing is known.
+func (r Request) unpermitted(detail string, args ...any) Decision {
+	d := refuse(detail, args...)
+	if _, known := r.Facts.Get(User(r.Caller.User)); !known {
+		d.Missing = User(r.Caller.User).String()
 	}
 	return d
+}
+
+// evaluate says whether one rule matches. That is only sometimes if it turns on what is hidden.
+func (g *governed) evaluate(rule *Rule, env eval.Env, hidden bool) (matches likelihood, failure string) {
+	if hidden && rule.reads.child("input") != nil {
+		if rule.reads.whole {
+			env.Context = unknown
+		}
+		matches, fails := g.foresee(env, rule)
+		if fails == always {
+			return never, "it has an error for these values"
+		}
+		if rest, possible := eval.PartialPolicy(env, rule.tree()); possible && slices.ContainsFunc(rest.Conditions, canFail) {
+			return sometimes, ""
+		}
+		return max(matches, fails), ""
+	}
+	principal, _ := env.Principal.(types.EntityUID)
+	resource, _ := env.Resource.(types.EntityUID)
+	context, _ := env.Context.(types.Record)
+	switch _, found := cedar.Authorize(alone{rule.policy}, env.Entities, cedar.Request{Principal: principal, Action: g.action, Resource: resource, Context: context}); {
+	case len(found.Errors) > 0 && g.HasWriteOnly:
+		return never, "its message is left out, as that may hold a writeOnly value"
+	case len(found.Errors) > 0:
+		return never, found.Errors[0].Message
+	case len(found.Reasons) > 0:
+		return always, ""
+	}
+	return never, ""
 }
 
 // alone is a policy set of one.
@@ -153,24 +214,4 @@ func (a alone) All() iter.Seq2[cedar.PolicyID, *cedar.Policy] {
 
 func (g *governed) inScope(caller api.Caller) bool {
 	return g.Scope == "" || slices.Contains(caller.Scopes, g.Scope)
-}
-
-func (g *governed) context(caller api.Caller, input, now, labels, usage types.Value) types.Record {
-	return types.NewRecord(types.RecordMap{
-		"input":  input,
-		"agent":  agent(caller.Agent),
-		"scopes": stringSet(caller.Scopes),
-		"now":    now,
-		"egress": types.Boolean(g.Egress),
-		"labels": labels,
-		"usage":  usage,
-	})
-}
-
-func stringSet(texts []string) types.Set {
-	values := make([]types.Value, len(texts))
-	for i, text := range texts {
-		values[i] = types.String(text)
-	}
-	return types.NewSet(values...)
 }

@@ -125,6 +125,35 @@ func (s *Set) adopt(facts []*fact, ceded []string, report *config.Report) types.
 	return entities
 }
 
+// ParseFact reads one entity of a test, which may leave out attrs and parents.
+// It must fit the schema, as the rules count on that.
+func (s *Set) ParseFact(source []byte) (types.Entity, error) {
+	members := map[string]jsontext.Value{"attrs": []byte("{}"), "parents": []byte("[]")}
+	if source[0] == '{' && json.Unmarshal(source, &members) == nil {
+		source, _ = json.Marshal(members) // They are JSON.
+	}
+	f := &fact{source: source}
+	if err := f.parse(); err != nil {
+		return f.Entity, err
+	}
+	if err := (*typed.Entity)(&f.Entity).UnmarshalJSONWithSchema(source, s.schema); err != nil || f.UID.Type == actionType {
+		return f.Entity, fmt.Errorf(`%v does not fit "toolgate policy schema": %v; to allow it, declare its type in a .cedarschema`, f.UID, err)
+	}
+	return f.Entity, nil
+}
+
+// Layered returns facts in which upper stands in for lower.
+func Layered(upper, lower types.EntityGetter) types.EntityGetter { return layered{upper, lower} }
+
+type layered struct{ upper, lower types.EntityGetter }
+
+func (l layered) Get(uid types.EntityUID) (types.Entity, bool) {
+	if entity, known := l.upper.Get(uid); known {
+		return entity, true
+	}
+	return l.lower.Get(uid)
+}
+
 // referenced yields the entities that a value refers to.
 func referenced(value types.Value) iter.Seq[types.EntityUID] {
 	return func(yield func(types.EntityUID) bool) {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/cedar-policy/cedar-go/types"
@@ -12,7 +13,8 @@ import (
 // A bucket holds the rules that share an action scope. Cedar itself would
 // evaluate every rule for every call.
 type bucket struct {
-	all []*Rule
+	all   []*Rule
+	tools []*governed
 	// anywhere and anchored divide them by resource scope.
 	anywhere []*Rule
 	anchored map[types.EntityUID][]*Rule
@@ -24,7 +26,7 @@ type bucket struct {
 }
 
 func (b *bucket) add(r *Rule) {
-	b.all = append(b.all, r)
+	b.all, r.buckets = append(b.all, r), append(r.buckets, b)
 	if anchor, ok := r.anchor(); ok {
 		b.anchored[anchor] = append(b.anchored[anchor], r)
 	} else {
@@ -61,12 +63,13 @@ func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityM
 			buckets[uid].add(r)
 		}
 	}
-	indexed, used := map[string]*governed{}, map[*bucket]bool{}
-	for name, tool := range tools {
+	indexed := map[string]*governed{}
+	for _, name := range slices.Sorted(maps.Keys(tools)) {
+		tool := tools[name]
 		g := &governed{Tool: tool, action: action(name)}
 		for _, uid := range append(lineage(actions, g.action), everyAction) {
 			if b := buckets[uid]; b != nil {
-				g.buckets, used[b] = append(g.buckets, b), true
+				g.buckets, b.tools = append(g.buckets, b), append(b.tools, g)
 				g.reads.merge(&b.reads)
 				heeds := map[bool]Heeds{false: b.heeds, true: b.heedsEgress}[tool.Egress]
 				g.heeds = Heeds{g.heeds.Labels || heeds.Labels, g.heeds.Usage || heeds.Usage}
@@ -74,12 +77,36 @@ func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityM
 		}
 		indexed[name] = g
 	}
-	for b := range used {
-		for _, r := range b.all {
-			r.applies = true
+	return indexed
+}
+
+// tools yields those that a rule's scope covers, some perhaps twice.
+func (r *Rule) tools(yield func(*governed) bool) {
+	for _, b := range r.buckets {
+		if slices.ContainsFunc(b.tools, func(g *governed) bool { return !yield(g) }) {
+			return
 		}
 	}
-	return indexed
+}
+
+func (r *Rule) applies() bool { return some(r.tools, func(*governed) bool { return true }) }
+
+func some[T any](all iter.Seq[T], holds func(T) bool) bool {
+	for one := range all {
+		if holds(one) {
+			return true
+		}
+	}
+	return false
+}
+
+// rules returns all whose scope covers the tool, in order.
+func (g *governed) rules() (all []*Rule) {
+	for _, b := range g.buckets {
+		all = append(all, b.all...)
+	}
+	slices.SortFunc(all, func(a, b *Rule) int { return a.order - b.order })
+	return slices.Compact(all)
 }
 
 // candidates yields the rules whose scope can match a resource, some perhaps twice.

@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -127,6 +128,8 @@ func convert(value any, shape *registry.Shape, read *reads, path []string) (type
 		kind = shape.Type
 	}
 	switch value := value.(type) {
+	case registry.Hidden:
+		return unknown, nil
 	case string:
 		if kind == "string" {
 			return types.String(value), nil
@@ -177,6 +180,9 @@ func convertList(list []any, shape *registry.Shape, read *reads, path []string) 
 			return nil, err
 		}
 	}
+	if slices.ContainsFunc(items, isUnknown) {
+		return unknown, nil
+	}
 	return types.NewSet(items...), nil
 }
 
@@ -189,6 +195,10 @@ func convertObject(object map[string]any, shape *registry.Shape, read *reads, pa
 				return nil, err
 			}
 		}
+	}
+	// Cedar would compare a record that holds an unknown as if that were a value.
+	if read.whole && some(maps.Values(record), isUnknown) {
+		return unknown, nil
 	}
 	return types.NewRecord(record), nil
 }

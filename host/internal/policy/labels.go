@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 
@@ -80,6 +79,20 @@ func (r *Rule) labels() (labels []string) {
 	return labels
 }
 
+// MistypedLabel suggests the label that rules read, if this one is a slip for it.
+func (s *Set) MistypedLabel(label string) string {
+	read := map[string]bool{}
+	for _, r := range s.rules {
+		if r.reads.child("labels") != nil {
+			maps.Insert(read, allTrue(slices.Values(r.labels())))
+		}
+	}
+	if read[label] {
+		return ""
+	}
+	return mistyped(label, read)
+}
+
 // checkLabels refuses a label with no counterpart that is spelled nearly like one on the other side, since its rule would silently not hold.
 func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Report) {
 	given, read := map[string]func() config.Place{}, map[string]func() config.Place{}
@@ -96,7 +109,7 @@ func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Rep
 	}
 	for _, r := range rules {
 		for _, label := range r.labels() {
-			read[label] = func() config.Place { return r.place }
+			read[label] = func() config.Place { return r.findText(types.String(label)) }
 		}
 	}
 	compare := func(these, those map[string]func() config.Place, fault string) {
@@ -113,12 +126,12 @@ func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Rep
 	compare(read, given, "nothing has the label %q")
 }
 
-// slip reports whether two labels are one, mistyped. Short ones, such as pii and phi, and
+// slip reports whether two names are one, mistyped. Short ones, such as pii and phi, and
 // a series, such as level-a and level-b, differ by a letter on purpose.
 func slip(a, b string) bool {
 	if len(a) < 6 || len(b) < 6 {
 		return a == b
 	}
 	stem := func(s string) string { return strings.TrimRightFunc(s[:len(s)-1], unicode.IsDigit) }
-	return a == b || stem(a) != stem(b) && levenshtein.ComputeDistance(a, b) == 1
+	return a == b || stem(a) != stem(b) && config.Distance(a, b) == 1
 }

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -41,6 +42,8 @@ type Source struct {
 	Ceded []string
 	// Counters name the members of context.usage.
 	Counters []string
+	// Zone is that of context.local.
+	Zone config.Zone
 	// TenantClaim is where the settings map a claim to the tenant, if they do.
 	TenantClaim *config.Place
 }
@@ -60,11 +63,16 @@ type Set struct {
 	actions  types.EntityMap
 	tools    map[string]*governed
 	counters []string
+	zone     config.Zone
+	rules    []*Rule
 }
+
+// Rules returns all rules, in the order of their files.
+func (s *Set) Rules() []*Rule { return s.rules }
 
 // Load parses and validates the source. The Set is usable only if report has no error.
 func Load(source Source, report *config.Report) *Set {
-	s := &Set{actions: actionEntities(source.Tools), counters: source.Counters}
+	s := &Set{actions: actionEntities(source.Tools), counters: source.Counters, zone: source.Zone}
 	rules := parseRules(source.Policies, report)
 	facts := parseFacts(source.Entities, report)
 	declared := parseSchemas(source.Schemas, report)
@@ -77,7 +85,7 @@ func Load(source Source, report *config.Report) *Set {
 	s.schema, s.declared = generateSchema(source, s.actions, rules, declared, facts, report), declared
 	s.validator = validate.New(s.schema, validate.WithStrict())
 	s.Facts = s.adopt(facts, source.Ceded, report)
-	s.tools = index(rules, source.Tools, s.actions)
+	s.rules, s.tools = rules, index(rules, source.Tools, s.actions)
 	s.validate(rules, report)
 	checkSpellings(source.Tools, rules, facts, report)
 	checkLabels(source, rules, facts, report)
@@ -144,6 +152,19 @@ func lineage(facts types.EntityGetter, uid types.EntityUID) []types.EntityUID {
 		}
 	}
 	return found
+}
+
+// Users lists those in the files' facts, and those that a rule names.
+func (s *Set) Users() []string {
+	ids := s.ids(userType)
+	for _, r := range s.rules {
+		for _, uid := range r.named() {
+			if uid.Type == userType {
+				ids[string(uid.ID)] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(ids))
 }
 
 // InGroup reports whether a user belongs to a group, directly or not.

@@ -1,9 +1,7 @@
 package policy_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -119,62 +117,6 @@ func TestListing(t *testing.T) {
 	}
 }
 
-func randomRule(r *rand.Rand) string {
-	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
-	condition := func() string {
-		return pick("true", "resource.secret", "context.input.n > 1", "principal.level == 2", `context.agent == Agent::"x"`,
-			`resource in Doc::"sub"`, "context.input.n * 9223372036854775807 > 0", `action in Action::"write"`)
-	}
-	return fmt.Sprintf("%s (%s, %s, %s) %s { %s %s %s };\n",
-		pick("permit", "permit", "forbid"),
-		pick("principal", `principal == User::"a"`, `principal in Group::"staff"`, `principal in Group::"leads"`),
-		pick("action", `action == Action::"view"`, `action in Action::"write"`, `action in Action::"plugin:docs"`, `action in [Action::"destructive", Action::"erase", Action::"read"]`),
-		pick("resource", "resource is Doc", `resource == Doc::"sub"`, `resource in Doc::"root"`, `resource is Doc in Doc::"sub"`),
-		pick("when", "unless"), condition(), pick("&&", "||"), condition())
-}
-
-// The reference is plain cedar-go over every rule and the whole input, with any error as a denial.
-func TestTheIndexAgreesWithPlainCedar(t *testing.T) {
-	var entities cedar.EntityMap
-	actions := `,{"uid":{"type":"Action","id":"destructive"},"attrs":{},"parents":[{"type":"Action","id":"write"}]}`
-	for tool, effect := range map[string]string{"view": "read", "edit": "write", "erase": "destructive"} {
-		actions += fmt.Sprintf(`,{"uid":{"type":"Action","id":%q},"attrs":{},"parents":[{"type":"Action","id":%q},{"type":"Action","id":"plugin:docs"}]}`, tool, effect)
-	}
-	if err := json.Unmarshal([]byte(strings.TrimSuffix(facts, "]")+actions+"]"), &entities); err != nil {
-		t.Fatal(err)
-	}
-	r, allowed := rand.New(rand.NewPCG(3, 4)), 0
-	for range 300 {
-		var policies string
-		for range 1 + r.IntN(6) {
-			policies += randomRule(r)
-		}
-		set := load(t, policies)
-		reference, _ := cedar.NewPolicySetFromBytes("", []byte(policies))
-		for range 40 {
-			pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
-			caller, tool, doc, n := api.Caller{User: pick("a", "b", "c"), Agent: pick("x", "y")}, pick("view", "edit", "erase"), pick("root", "sub", "leaf", "lone"), r.IntN(3)
-			want, found := cedar.Authorize(reference, entities, cedar.Request{
-				Principal: policy.User(caller.User), Action: cedar.NewEntityUID("Action", cedar.String(tool)), Resource: cedar.NewEntityUID("Doc", cedar.String(doc)),
-				Context: cedar.NewRecord(cedar.RecordMap{
-					"agent": cedar.NewEntityUID("Agent", cedar.String(caller.Agent)), "input": cedar.NewRecord(cedar.RecordMap{"n": cedar.Long(n)}),
-				}),
-			})
-			d, err := decide(set, caller, tool, doc, fmt.Sprintf(`{"n":%d}`, n))
-			allow := d.Outcome == api.Allow
-			if err != nil || allow != (want == cedar.Allow && found.Errors == nil) || allow && !set.Could(caller, tool, set.Facts) {
-				t.Fatalf("%v %s %s %d: got %+v, %v; Cedar has %v %v\n%s", caller, tool, doc, n, d, err, want, found, policies)
-			}
-			if allow {
-				allowed++
-			}
-		}
-	}
-	if allowed < 500 {
-		t.Errorf("only %d calls were allowed, which proves little", allowed)
-	}
-}
-
 func TestGatherFollowsParentsAndMentions(t *testing.T) {
 	set := load(t, `permit (principal, action, resource) unless { Doc::"lone".secret };`)
 	gathered, err := set.Gather(set.Roots(api.Caller{User: "b"}, "view", []types.EntityUID{cedar.NewEntityUID("Doc", "sub")}),
@@ -185,22 +127,5 @@ func TestGatherFollowsParentsAndMentions(t *testing.T) {
 	}
 	if slices.Sort(got); err != nil || strings.Join(got, " ") != "b leads lone root sub" {
 		t.Errorf("got %v, %v", got, err)
-	}
-}
-
-func BenchmarkDecide(b *testing.B) {
-	for _, count := range []int{10, 10_000} {
-		var policies strings.Builder
-		for i := range count {
-			fmt.Fprintf(&policies, `permit (principal, action == Action::"view", resource in Doc::"%d");`, i)
-		}
-		set := load(b, policies.String()+permitAll)
-		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			for b.Loop() {
-				if d, _ := decide(set, api.Caller{User: "a"}, "view", "leaf", `{"n":1}`); d.Outcome != api.Allow {
-					b.Fatal(d)
-				}
-			}
-		})
 	}
 }

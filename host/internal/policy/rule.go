@@ -28,15 +28,20 @@ type Rule struct {
 	// Digest names the rule's text, annotations included.
 	Digest string
 
-	place  config.Place
-	order  int
-	policy *cedar.Policy
+	place config.Place
+	// file has its text, from start to end.
+	file       *File
+	start, end int
+	order      int
+	policy     *cedar.Policy
 	// mentions are the entities that its conditions name.
 	mentions []types.EntityUID
 	reads    *reads
-	// applies is set if its scope covers any tool.
-	applies bool
+	buckets  []*bucket
 }
+
+// Place is where the rule starts.
+func (r *Rule) Place() config.Place { return r.place }
 
 // name is for messages that already have the rule's place.
 func (r *Rule) name() string {
@@ -58,10 +63,14 @@ func parseRules(files []File, report *config.Report) []*Rule {
 		if err != nil {
 			report.Add(syntaxError(file, err))
 		}
-		for _, p := range policies {
-			r := newRule(p, report)
+		for i, p := range policies {
+			r := &Rule{file: &file, start: p.Position().Offset, end: len(file.Content)}
+			if i+1 < len(policies) {
+				r.end = policies[i+1].Position().Offset
+			}
+			r.read(p, report)
 			if first, taken := byID[r.ID]; taken {
-				report.Errorf(r.place, "the rule at %v has the id %q too; give each its own @id", first.place, r.ID)
+				report.Errorf(r.findAnnotation("id"), "the rule at %v has the id %q too; give each its own @id", first.place, r.ID)
 			}
 			r.order, byID[r.ID] = len(rules), r
 			rules = append(rules, r)
@@ -85,18 +94,16 @@ func syntaxError(file File, err error) error {
 	message = strings.Replace(message, " want ", " where Cedar needs ", 1)
 	if strings.ContainsAny(string(file.Content), "“”") {
 		message += `; write quotes as ", not “ or ”`
+	} else if strings.ContainsRune(string(file.Content), '\u00a0') {
+		message += "; the file has a no-break space, so type a plain one"
 	}
 	return at.Errorf("this is not valid Cedar: %s", message)
 }
 
-func newRule(p *cedar.Policy, report *config.Report) *Rule {
+func (r *Rule) read(p *cedar.Policy, report *config.Report) {
 	position, annotations := p.Position(), p.Annotations()
-	r := &Rule{
-		Outcome: api.Deny,
-		place:   config.Place{File: position.Filename, Line: position.Line, Column: position.Column},
-		policy:  p,
-		Digest:  capabilities.Digest(p.MarshalCedar()),
-	}
+	r.Outcome, r.policy, r.Digest = api.Deny, p, capabilities.Digest(p.MarshalCedar())
+	r.place = config.Place{File: position.Filename, Line: position.Line, Column: position.Column}
 	r.ID = cmp.Or(string(annotations["id"]), r.place.String())
 	if p.Effect() == cedar.Permit {
 		r.Outcome = api.Allow
@@ -106,7 +113,6 @@ func newRule(p *cedar.Policy, report *config.Report) *Rule {
 	}
 	r.Text = strings.TrimSpace(r.Text + " " + string(annotations["reason"]))
 	r.inspect()
-	return r
 }
 
 // restrictionLike returns the restriction that key is a misspelling or another form of, or "".
@@ -122,23 +128,23 @@ func restrictionLike(key string) string {
 func (r *Rule) annotate(key, value string, report *config.Report) {
 	if !slices.Contains(restrictions, key) {
 		if meant := restrictionLike(key); meant != "" && r.Outcome == api.Allow {
-			report.Errorf(r.place, "@%s looks like @%s, and a permit cannot restrict; put @%[2]s on a forbid", key, meant)
+			report.Errorf(r.findAnnotation(key), "@%s looks like @%s, and a permit cannot restrict; put @%[2]s on a forbid", key, meant)
 		} else if meant != "" {
-			report.Warnf(r.place, "@%s means nothing, so this rule denies; did you mean @%s?", key, meant)
+			report.Warnf(r.findAnnotation(key), "@%s means nothing, so this rule denies; did you mean @%s?", key, meant)
 		}
 		return
 	}
 	switch outcome := api.Outcome(key); {
 	case r.Outcome == api.Allow:
-		report.Errorf(r.place, "a permit cannot have @%s; put it on a forbid with the same scope", key)
+		report.Errorf(r.findAnnotation(key), "a permit cannot have @%s; put it on a forbid with the same scope", key)
 	case r.Outcome != api.Deny:
-		report.Errorf(r.place, "this rule has both @%s and @%s; make it two rules", r.Outcome, key)
+		report.Errorf(r.findAnnotation(key), "this rule has both @%s and @%s; make it two rules", r.Outcome, key)
 	case outcome == api.Escalate && value == "":
-		report.Errorf(r.place, `@escalate needs the group that answers, as in @escalate("security")`)
+		report.Errorf(r.findAnnotation(key), `@escalate needs the group that answers, as in @escalate("security")`)
 	case outcome == api.Escalate:
 		r.Outcome, r.Group = outcome, value
 	case outcome == api.Acknowledge && value == "":
-		report.Errorf(r.place, `@acknowledge needs the text to accept, as in @acknowledge("This leaves the organisation.")`)
+		report.Errorf(r.findAnnotation(key), `@acknowledge needs the text to accept, as in @acknowledge("This leaves the organisation.")`)
 	default:
 		r.Outcome, r.Text = outcome, value
 	}
@@ -168,6 +174,17 @@ func (r *Rule) actions() []types.EntityUID {
 		return append([]types.EntityUID{}, scope.Entities...)
 	}
 	return nil
+}
+
+// group returns what a principal must be in, for the rule to match.
+func (r *Rule) group() (types.EntityUID, bool) {
+	switch scope := r.tree().Principal.(type) {
+	case ast.ScopeTypeIn:
+		return scope.Entity, scope.Entity.Type != userType
+	case ast.ScopeTypeIsIn:
+		return scope.Entity, scope.Entity.Type != userType
+	}
+	return types.EntityUID{}, false
 }
 
 // anchor returns the entity that a resource must be, or be in, for the rule to match.

@@ -111,6 +111,7 @@ func addActions(s *schema.Schema, source Source, actions types.EntityMap, rules 
 				"agent":  {Type: schema.EntityType(agentType)},
 				"scopes": {Type: strings},
 				"now":    {Type: schema.ExtensionType("datetime")},
+				"local":  {Type: localType},
 				"egress": {Type: schema.BoolType{}},
 				"labels": {Type: strings},
 				"usage":  {Type: usage},

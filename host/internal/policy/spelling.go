@@ -69,7 +69,7 @@ func checkSpellings(tools map[string]*registry.Tool, rules []*Rule, facts []*fac
 	for _, r := range rules {
 		anchor, _ := r.anchor()
 		for _, uid := range append([]types.EntityUID{anchor}, r.mentions...) {
-			check(uid, func() config.Place { return r.place })
+			check(uid, func() config.Place { return r.findText(uid.ID) })
 		}
 	}
 }

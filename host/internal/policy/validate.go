@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -9,40 +10,36 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 	schema "github.com/cedar-policy/cedar-go/x/exp/schema/resolved"
+	"github.com/cedar-policy/cedar-go/x/exp/schema/validate"
 
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
 
 func (s *Set) validate(rules []*Rule, report *config.Report) {
-	groups := map[string]bool{}
-	for uid, entity := range s.Facts {
-		for _, uid := range append(entity.Parents.Slice(), uid) {
-			if uid.Type == groupType {
-				groups[string(uid.ID)] = true
-			}
-		}
-	}
+	groups := s.ids(groupType)
 	for _, r := range rules {
 		s.warnOfAbsentActions(r, report)
 		anchor, _ := r.anchor()
 		if g := s.tools[string(anchor.ID)]; anchor.Type == registry.ToolType && g != nil && g.Resource != nil {
-			report.Errorf(r.place, "%s never matches, as that tool's resource is a %s; write action == %v", r.name(), g.Resource.Type, g.action)
+			report.Errorf(r.findText(anchor.ID), "%s never matches, as that tool's resource is a %s; write action == %v", r.name(), g.Resource.Type, g.action)
 			continue
 		}
 		if group := Group(r.Group); r.Group != "" && !groups[r.Group] {
-			report.Warnf(r.place, "%v is not in the workspace's facts, so perhaps nobody can answer%s", group, config.Suggest(r.Group, maps.Keys(groups)))
+			report.Warnf(r.findAnnotation(string(api.Escalate)), "%v is not in the workspace's facts, so perhaps nobody can answer%s", group, config.Suggest(r.Group, maps.Keys(groups)))
 		}
 		if scope, ok := r.tree().Action.(ast.ScopeTypeEq); ok && s.tools[string(scope.Entity.ID)] == nil {
 			if _, isGroup := s.actions[scope.Entity]; isGroup {
-				report.Errorf(r.place, `%v is a group, which no call equals; write "action in %[1]v"`, scope.Entity)
+				report.Errorf(r.findText(scope.Entity.ID), `%v is a group, which no call equals; write "action in %[1]v"`, scope.Entity)
 				continue
 			}
 		}
-		if !r.applies {
+		if !r.applies() {
 			continue
 		}
-		err := s.validator.Policy("", r.tree())
+		validator := s.validatorFor(r)
+		err := validator.Policy("", r.tree())
 		if err == nil {
 			continue
 		}
@@ -51,10 +48,73 @@ func (s *Set) validate(rules []*Rule, report *config.Report) {
 			if strings.Contains(fault, "unable to find an applicable action") {
 				report.Warnf(r.place, "%s never matches: none of its tools has such a principal and resource", r.name())
 			} else {
-				report.Errorf(r.place, "%s: %s%s", r.name(), fault, s.advice(fault))
+				report.Errorf(r.findFault(validator, fault), "%s: %s%s", r.name(), fault, s.advice(fault))
 			}
 		}
 	}
+}
+
+// ids returns those of a type that the facts have, or have as a parent.
+func (s *Set) ids(t types.EntityType) map[string]bool {
+	ids := map[string]bool{}
+	for uid, entity := range s.Facts {
+		for _, uid := range append(entity.Parents.Slice(), uid) {
+			if uid.Type == t {
+				ids[string(uid.ID)] = true
+			}
+		}
+	}
+	return ids
+}
+
+// validatorFor knows only the actions that concern a rule. Cedar's would go through all of them for each rule.
+func (s *Set) validatorFor(r *Rule) *validate.Validator {
+	if r.actions() == nil {
+		return s.validator
+	}
+	narrow, concern := *s.schema, slices.Concat(r.actions(), r.mentions)
+	for g := range r.tools {
+		concern = append(concern, g.action)
+	}
+	narrow.Actions = map[types.EntityUID]schema.Action{}
+	for _, start := range concern {
+		for _, uid := range lineage(s.actions, start) {
+			if a, known := s.schema.Actions[uid]; known {
+				narrow.Actions[uid] = a
+			}
+		}
+	}
+	return validate.New(&narrow, validate.WithStrict())
+}
+
+// findFault adds one condition at a time, until the validator has this fault.
+func (r *Rule) findFault(validator *validate.Validator, fault string) config.Place {
+	word := faultyName(fault)
+	shorter := *r.tree()
+	shorter.Conditions = nil
+	has := func() bool { return strings.Contains(fmt.Sprint(validator.Policy("", &shorter)), fault) }
+	if !has() {
+		var all ast.Node
+		for i, t := range r.conditions() {
+			if i == 0 {
+				all = t.positive()
+			} else {
+				all = all.And(t.positive())
+			}
+			if shorter.Conditions = []ast.ConditionType{{Condition: ast.ConditionWhen, Body: all.AsIsNode()}}; has() {
+				return r.findIn(i, word)
+			}
+		}
+	}
+	return r.findWord(word)
+}
+
+// faultyName is the first name that a message of the validator's quotes, or "".
+func faultyName(fault string) string {
+	if match := quotedName.FindStringSubmatch(fault); match != nil {
+		return match[1][strings.LastIndexByte(match[1], '.')+1:]
+	}
+	return ""
 }
 
 func (s *Set) warnOfAbsentActions(r *Rule, report *config.Report) {
@@ -66,7 +126,7 @@ func (s *Set) warnOfAbsentActions(r *Rule, report *config.Report) {
 		for known := range s.actions {
 			names = append(names, string(known.ID))
 		}
-		report.Warnf(r.place, "%s names %v, which no plugin has%s", r.name(), uid, config.Suggest(string(uid.ID), slices.Values(names)))
+		report.Warnf(r.findText(uid.ID), "%s names %v, which no plugin has%s", r.name(), uid, config.Suggest(string(uid.ID), slices.Values(names)))
 	}
 }
 
@@ -77,11 +137,10 @@ func (s *Set) advice(fault string) string {
 	if strings.Contains(fault, "but saw decimal") {
 		return `; compare a decimal as in .greaterThan(decimal("500.0"))`
 	}
-	match := quotedName.FindStringSubmatch(fault)
-	if match == nil {
+	name := faultyName(fault)
+	if name == "" {
 		return ""
 	}
-	name := match[1][strings.LastIndexByte(match[1], '.')+1:]
 	names := map[string]bool{}
 	switch {
 	case strings.Contains(fault, "optional attribute"):
@@ -105,7 +164,7 @@ func (s *Set) advice(fault string) string {
 	if suggestion := config.Suggest(name, maps.Keys(names)); suggestion != "" && !names[name] {
 		return suggestion
 	}
-	if strings.Contains(match[1], "usage") {
+	if strings.Contains(quotedName.FindString(fault), "usage") {
 		return "; declare the counter under usage in " + config.SettingsFile
 	}
 	return `; narrow the rule to the tools and entities that have it, or test with "has" first`

@@ -65,7 +65,7 @@ func undeclared(value any, shape *Shape, path []string) error {
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if !shape.allows(key) {
+			if !shape.Allows(key) {
 				advice := cmp.Or(config.Suggest(key, shape.Names()), "; leave it out")
 				return fmt.Errorf("argument %s is not declared%s", quotePath(append(path, key)), advice)
 			}
@@ -103,36 +103,6 @@ func (t *Tool) Argument(path string) (*Shape, error) {
 		return nil, fmt.Errorf("argument %q is writeOnly, and this would put it in the ledger; use another", path)
 	}
 	return shape, nil
-}
-
-// Redacted returns the arguments with each writeOnly value, and each text of
-// more than longest bytes, replaced by its digest.
-func (a *Arguments) Redacted(longest int, digest func([]byte) string) json.RawMessage {
-	var redact func(value any, shape *Shape) any
-	redact = func(value any, shape *Shape) any {
-		if shape == nil {
-			shape = &Shape{}
-		}
-		if text, _ := value.(string); shape.WriteOnly || len(text) > longest {
-			return map[string]any{"digest": digest(Canonical(value))}
-		}
-		switch value := value.(type) {
-		case []any:
-			items := make([]any, len(value))
-			for i, item := range value {
-				items[i] = redact(item, shape.Items)
-			}
-			return items
-		case map[string]any:
-			object := make(map[string]any, len(value))
-			for key, item := range value {
-				object[key] = redact(item, shape.Child(key))
-			}
-			return object
-		}
-		return value
-	}
-	return Canonical(redact(a.Values, a.shape))
 }
 
 // Result turns what the guest wrote into a result's output: its JSON, or its text as a JSON string.

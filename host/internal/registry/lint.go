@@ -39,7 +39,7 @@ func lintInput(tool string, s *schema, at config.Place, report *config.Report) e
 		}
 	}
 	for _, name := range s.validator.Required {
-		if !s.shape.allows(name) {
+		if !s.shape.Allows(name) {
 			return withheld(at.At("required"), tool, fmt.Sprintf("it requires %q, which is not among its properties%s", name, config.Suggest(name, s.shape.Names())))
 		}
 	}

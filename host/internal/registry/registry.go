@@ -51,6 +51,9 @@ type Tool struct {
 	input, output *schema
 }
 
+// Place is where the tool is named.
+func (t *Tool) Place() config.Place { return t.place }
+
 // Load builds the tools of all manifests, by name.
 func Load(manifests []*config.Manifest, settings map[string]config.Tool, report *config.Report) map[string]*Tool {
 	tools, unused, unset := map[string]*Tool{}, maps.Clone(settings), []string{}

@@ -24,6 +24,8 @@ type Shape struct {
 	Required  map[string]bool
 	Items     *Shape
 	WriteOnly bool
+	// Enum, unless nil, has every value that is allowed.
+	Enum []any
 
 	nullable bool
 	// closed is set for a value that the schema describes as an object. It may
@@ -135,6 +137,9 @@ func (p *parts) add(shape *Shape, schema *jsonschema.Schema, always bool) {
 		shape.Type = ""
 	}
 	shape.WriteOnly = shape.WriteOnly || schema.WriteOnly
+	if always && schema.Enum != nil {
+		shape.Enum = schema.Enum.Values
+	}
 	for _, name := range schema.Required {
 		if always {
 			shape.Required[name] = true
@@ -206,10 +211,10 @@ func (s *Shape) Child(key string) *Shape {
 	return s.other
 }
 
-// allows reports whether an object of this shape may have the key. One that
+// Allows reports whether an object of this shape may have the key. One that
 // differs from a property only in letter case never may, since many guests
 // would read it as that property, and policy would not.
-func (s *Shape) allows(key string) bool {
+func (s *Shape) Allows(key string) bool {
 	if _, declared := s.Properties[key]; declared || !s.closed {
 		return true
 	}

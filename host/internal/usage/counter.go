@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"regexp"
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -27,8 +28,25 @@ type Charge struct {
 	amount  int64
 }
 
-// ChargeOf works out a call's charge. argument returns the value at a path, or nil.
-func ChargeOf(name string, counter config.Counter, argument func(path string) any) (Charge, error) {
+// ChargesOf works out what a call adds to the named counters. argument returns the value at a path, or nil.
+func ChargesOf(names []string, counters map[string]config.Counter, argument func(path string) any) (charges []Charge, _ error) {
+	for _, name := range names {
+		charge, err := chargeOf(name, counters[name], argument)
+		if err != nil {
+			return nil, err
+		}
+		charges = append(charges, charge)
+	}
+	return charges, nil
+}
+
+// expires is when a charge that is made now no longer counts, in milliseconds.
+func (c Charge) expires(now time.Time) int64 {
+	slice := c.window/sliceCount + time.Millisecond
+	return now.Truncate(slice).Add(slice+c.window).UnixMilli() + 1
+}
+
+func chargeOf(name string, counter config.Counter, argument func(path string) any) (Charge, error) {
 	c := Charge{name, time.Duration(counter.Window), unit}
 	if counter.Sum == "" {
 		return c, nil
@@ -52,6 +70,19 @@ type Spent map[string]int64
 func (s Spent) add(counter string, amount int64) {
 	s[counter] = min(s[counter]+min(amount, saturated), saturated)
 }
+
+// Set has a counter stand at an amount, as a person writes that.
+func (s Spent) Set(counter, amount string) error {
+	if plainNumber.MatchString(amount) {
+		if c, err := chargeOf(counter, config.Counter{Sum: counter}, func(string) any { return json.Number(amount) }); err == nil {
+			s[counter] = c.amount
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is %q; write a number of up to 14 digits, such as 450 or 19.99", counter, amount)
+}
+
+var plainNumber = regexp.MustCompile(`^(0|[1-9]\d*)(\.\d+)?$`)
 
 // Read returns what a user has spent within each window.
 func Read(r store.Reader, user string) (Spent, error) {
@@ -94,8 +125,7 @@ type part struct {
 // Reserve adds charges to a user's counters.
 func Reserve(tx *store.Tx, user string, charges []Charge) (r Reservation) {
 	for _, c := range charges {
-		slice := c.window/sliceCount + time.Millisecond
-		p := part{c.counter, tx.Now().Truncate(slice).Add(slice+c.window).UnixMilli() + 1, c.amount}
+		p := part{c.counter, c.expires(tx.Now()), c.amount}
 		r.User, r.Parts = user, append(r.Parts, p)
 		tx.Later(`INSERT INTO counters (owner, name, expires, amount) VALUES ($1, $2, $3, $4) ON CONFLICT (owner, name, expires)
 			DO UPDATE SET amount = counters.amount + $4 WHERE counters.amount < $5`, user, p.Counter, p.Expires, p.Amount, int64(saturated))

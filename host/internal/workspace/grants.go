@@ -57,9 +57,19 @@ func (w *Workspace) checkName(tool *Tool, name string) error {
 
 // A MissingFactError is an attribute that a grant needs and the facts lack.
 // Going on without it could widen a request.
-type MissingFactError struct{ detail string }
+type MissingFactError struct {
+	entity    types.EntityUID
+	attribute string
+}
 
-func (e *MissingFactError) Error() string { return e.detail }
+func (e *MissingFactError) Error() string {
+	return fmt.Sprintf("a grant needs the attribute %s of %v, as text, a number or an entity", e.attribute, e.entity)
+}
+
+// Decision defers the call.
+func (e *MissingFactError) Decision() policy.Decision {
+	return policy.FactsMissing(e.entity.String()+"."+e.attribute, e.Error())
+}
 
 // Grants returns the tool's authority for one call.
 func (t *Tool) Grants(arguments *registry.Arguments, user string, resources []types.EntityUID, facts types.EntityGetter) (capabilities.Grants, error) {
@@ -102,5 +112,5 @@ func attributeOf(facts types.EntityGetter, uid types.EntityUID, name string) (an
 	case types.EntityUID:
 		return string(value.ID), nil
 	}
-	return nil, &MissingFactError{fmt.Sprintf("a grant needs the attribute %s of %v, as text, a number or an entity", name, uid)}
+	return nil, &MissingFactError{uid, name}
 }

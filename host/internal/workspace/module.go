@@ -62,7 +62,7 @@ func (p *Plugin) read(path string) ([]byte, error) {
 }
 
 // digestModules notes each digest by its file's stamp, so that the next start reads only the modules that changed.
-func (w *Workspace) digestModules(dir string, report *config.Report) {
+func (w *Workspace) digestModules(dir string) {
 	notes := filepath.Join(dir, StateDir, "modules.json")
 	var noted map[string]string
 	if text, err := os.ReadFile(notes); err == nil && json.Unmarshal(text, &noted) != nil {
@@ -91,7 +91,7 @@ func (w *Workspace) digestModules(dir string, report *config.Report) {
 	now := map[string]string{}
 	for i, p := range w.Plugins {
 		if p.fault != nil {
-			report.Warnings = append(report.Warnings, p.fault)
+			w.Warnings = append(w.Warnings, p.fault) // It is not in the report, since policy needs no module.
 		} else if stamps[i] != "" {
 			now[stamps[i]] = p.runnable.Digest
 		}

@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -17,16 +19,36 @@ const (
 	maxFolderDepth = 8
 )
 
-// readPolicies also returns the name of every file and folder that it came to.
-func readPolicies(dir string, report *config.Report) (source policy.Source, seen []string) {
-	seen = readPolicyFolder(dir, PoliciesDir, &source, report)
-	return source, seen
+// A policyFolder is the security team's files.
+type policyFolder struct {
+	policy.Source
+	// seen has the name of every file and folder that was come to.
+	seen, suites []string
 }
 
-// readPolicyFolder follows links and enters subfolders: a forbid that is
-// passed over in silence is a hole.
-func readPolicyFolder(dir, folder string, source *policy.Source, report *config.Report) []string {
-	seen := []string{folder}
+// readPolicies takes facts and schemas from the workspace's own folder, if the candidates have none.
+func readPolicies(dir, candidates string, report *config.Report) *policyFolder {
+	f := &policyFolder{}
+	f.read(dir, cmp.Or(candidates, PoliciesDir), 0, report)
+	if candidates != "" && f.Policies == nil {
+		report.Errorf(config.Place{File: candidates}, "this is not a folder with a .cedar file")
+	} else if candidates != "" && f.Entities == nil {
+		own := readPolicies(dir, "", report)
+		if f.Entities = own.Entities; f.Schemas == nil {
+			f.Schemas = own.Schemas
+		}
+	}
+	return f
+}
+
+var (
+	suiteName = regexp.MustCompile(`_test\.ya?ml$`)
+	yamlName  = regexp.MustCompile(`\.ya?ml(\.txt)?$`)
+)
+
+// read follows links and enters subfolders: a forbid that is passed over in silence is a hole.
+func (f *policyFolder) read(dir, folder string, depth int, report *config.Report) {
+	f.seen = append(f.seen, folder)
 	entries, err := os.ReadDir(config.Path(dir, folder))
 	if !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
@@ -37,7 +59,7 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		read := func(into *[]policy.File, limit int) {
 			content, err := config.ReadText(dir, name, limit)
 			report.Add(err)
-			seen = append(seen, name)
+			f.seen = append(f.seen, name)
 			*into = append(*into, policy.File{Name: name, Content: content})
 		}
 		info, err := os.Stat(config.Path(dir, name))
@@ -45,23 +67,24 @@ func readPolicyFolder(dir, folder string, source *policy.Source, report *config.
 		case isLitter(lower):
 		case err != nil:
 			report.Add(err)
-		case info.IsDir() && strings.Count(name, "/") > maxFolderDepth:
+		case info.IsDir() && depth >= maxFolderDepth:
 			report.Errorf(at, "folders are nested more than %d deep here; is there a loop of links?", maxFolderDepth)
 		case info.IsDir():
-			seen = append(seen, readPolicyFolder(dir, name, source, report)...)
+			f.read(dir, name, depth+1, report)
 		case path.Ext(lower) == ".cedar":
-			read(&source.Policies, maxPolicyBytes)
+			read(&f.Policies, maxPolicyBytes)
 		case path.Ext(lower) == ".cedarschema":
-			read(&source.Schemas, maxPolicyBytes)
+			read(&f.Schemas, maxPolicyBytes)
 		case lower == "entities.json":
-			read(&source.Entities, maxFactsBytes)
+			read(&f.Entities, maxFactsBytes)
+		case suiteName.MatchString(lower):
+			f.suites = append(f.suites, name)
 		case strings.HasSuffix(lower, ".cedar.txt") || lower == "entities.json.txt":
 			report.Errorf(at, "this file is not read; remove the .txt from its name")
-		case strings.Contains(lower, ".cedar") || strings.Contains(lower, ".ceder") || path.Ext(lower) == ".json":
-			report.Warnf(at, "this file is not read; policies end in .cedar, and facts are in entities.json")
+		case strings.Contains(lower, ".cedar") || strings.Contains(lower, ".ceder") || path.Ext(lower) == ".json" || yamlName.MatchString(lower):
+			report.Warnf(at, "this file is not read; policies end in .cedar, tests in _test.yaml, and facts are in entities.json")
 		}
 	}
-	return seen
 }
 
 // isLitter knows the names that editors and file systems leave.

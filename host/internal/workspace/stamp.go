@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -13,16 +12,20 @@ import (
 // Stamps tell whether any of a workspace's files has changed, without reading one.
 type Stamps map[string]string
 
-// Stamp looks at the files that every workspace has, and at those named.
+// Stamp looks at the files that every workspace has, and at the files and folders named.
 func Stamp(dir string, named []string) Stamps {
 	s := Stamps{}
 	s.add(dir, config.SettingsFile)
-	s.add(dir, named...)
+	for _, name := range named {
+		if s.add(dir, name); name != "" {
+			s.addFolder(dir, name, 0)
+		}
+	}
 	plugins, _ := os.ReadDir(config.Path(dir, config.PluginsDir))
 	for _, plugin := range plugins {
 		s.add(dir, path.Join(config.PluginsDir, plugin.Name(), config.ManifestFile), path.Join(config.PluginsDir, plugin.Name(), config.ModuleFile))
 	}
-	s.addFolder(dir, PoliciesDir)
+	s.addFolder(dir, PoliciesDir, 0)
 	return s
 }
 
@@ -34,12 +37,12 @@ func (s Stamps) add(dir string, names ...string) {
 	}
 }
 
-func (s Stamps) addFolder(dir, folder string) {
+func (s Stamps) addFolder(dir, folder string, depth int) {
 	entries, _ := os.ReadDir(config.Path(dir, folder))
 	for _, entry := range entries {
-		if name := path.Join(folder, entry.Name()); !isLitter(entry.Name()) && strings.Count(name, "/") <= maxFolderDepth+1 {
+		if name := path.Join(folder, entry.Name()); !isLitter(entry.Name()) && depth <= maxFolderDepth {
 			s.add(dir, name)
-			s.addFolder(dir, name)
+			s.addFolder(dir, name, depth+1)
 		}
 	}
 }

@@ -18,8 +18,8 @@ func shortDigest(parts ...any) string {
 }
 
 // identify names the version by all that can decide or run a call, and so alike on every machine.
-func (w *Workspace) identify(dir string, manifests []*config.Manifest, source policy.Source, report *config.Report) {
-	w.digestModules(dir, report)
+func (w *Workspace) identify(dir string, manifests []*config.Manifest, source policy.Source) {
+	w.digestModules(dir)
 	parts := []any{w.Settings.Shared()}
 	w.Revisions, w.Parts = map[string]string{}, map[string]string{}
 	for key, content := range w.Settings.Parts() {

@@ -64,6 +64,8 @@ type Workspace struct {
 	Extensions map[string]*extend.Program
 	// Guard is nil if nothing is mounted.
 	Guard *files.Guard
+	// Suites are the files of the policies' tests, which are no part of the version.
+	Suites []string
 	// Warnings are faults that are safe to run with.
 	Warnings []error
 }
@@ -83,25 +85,30 @@ func Find(dir string) (string, error) {
 }
 
 // Load reads the workspace in dir. The error lists every fault found, each with its place.
-func Load(dir string) (*Workspace, error) {
+func Load(dir string) (*Workspace, error) { return LoadWith(dir, "") }
+
+// LoadWith is Load with another folder of policies, unless candidates is "".
+func LoadWith(dir, candidates string) (*Workspace, error) {
 	for range 3 {
-		before := Stamp(dir, nil)
-		if w, err := load(dir); maps.Equal(before, Stamp(dir, nil)) {
-			return w, err
+		before, report := Stamp(dir, []string{candidates}), &config.Report{}
+		if w := Read(dir, candidates, report); maps.Equal(before, Stamp(dir, []string{candidates})) {
+			return w, report.Err()
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
 	return nil, errors.New("the workspace's files keep changing while they are read; try again when they are written")
 }
 
-func load(dir string) (*Workspace, error) {
-	report := &config.Report{}
+// Read is LoadWith for whoever wants the whole report. It returns nil if that has an error.
+func Read(dir, candidates string, report *config.Report) *Workspace {
 	w := &Workspace{Settings: config.ReadSettings(dir, report), Tools: map[string]*Tool{}}
 	manifests := readManifests(dir, report)
-	source, policyFiles := readPolicies(dir, report)
+	folder := readPolicies(dir, candidates, report)
+	source := folder.Source
+	w.Suites = folder.suites
 	// Each stage needs the one before it whole, or its errors would be echoes.
-	if err := report.Err(); err != nil {
-		return nil, err
+	if report.Err() != nil {
+		return nil
 	}
 
 	tools := registry.Load(manifests, w.Settings.Tools, report)
@@ -113,12 +120,13 @@ func load(dir string) (*Workspace, error) {
 	w.Exit = egress.NewExit(dir, w.Settings.Egress, report)
 	w.addExtensions(dir, report)
 	w.checkSettings(report)
-	w.guardMounts(dir, policyFiles, report)
-	if err := report.Err(); err != nil {
-		return nil, err
+	w.guardMounts(dir, folder.seen, report)
+	if report.Err() != nil {
+		return nil
 	}
 
 	maps.DeleteFunc(tools, func(_ string, tool *registry.Tool) bool { return tool.Withheld })
+	source.Zone = w.Settings.Timezone
 	source.Tools, source.Counters = tools, slices.Sorted(maps.Keys(w.Settings.Usage))
 	if oidc := w.Settings.OIDC; oidc != nil && oidc.Claims.Tenant != "" {
 		source.TenantClaim = new(oidc.Place.At("claims", "tenant"))
@@ -138,12 +146,12 @@ func load(dir string) (*Workspace, error) {
 			w.checkTemplates(plugin, report)
 		}
 	}
-	if err := report.Err(); err != nil {
-		return nil, err
+	if report.Err() != nil {
+		return nil
 	}
-	w.identify(dir, manifests, source, report)
-	w.Warnings = report.Warnings
-	return w, nil
+	w.identify(dir, manifests, source)
+	w.Warnings = slices.Concat(report.Warnings, w.Warnings)
+	return w
 }
 
 func readManifests(dir string, report *config.Report) (manifests []*config.Manifest) {

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schemas/toolgate.json
 # What each plugin is granted. Who may call what is in policies/.
 # A {name} is filled in for each call, from its arguments or the facts about its user.
 # A secret is in the encrypted store: put it there with "toolgate secret set NAME".

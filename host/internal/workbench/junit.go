@@ -1,0 +1,57 @@
+package workbench
+
+import (
+	"encoding/xml"
+	"strings"
+)
+
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	junitCounts
+	Suites []*junitSuite `xml:"testsuite"`
+}
+
+type junitCounts struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+}
+
+type junitSuite struct {
+	junitCounts
+	Cases []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	File    string        `xml:"file,attr"`
+	Line    int           `xml:"line,attr,omitempty"`
+	Failure *junitFailure `xml:"failure"`
+}
+
+type junitFailure struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// JUnit writes the run in the form that CI systems show.
+func (run *TestRun) JUnit() ([]byte, error) {
+	all := junitSuites{junitCounts: junitCounts{Name: "toolgate policy test", Tests: len(run.Cases), Failures: run.Failed}}
+	var suite *junitSuite
+	for _, c := range run.Cases {
+		if suite == nil || suite.Name != c.File {
+			suite = &junitSuite{junitCounts: junitCounts{Name: c.File}}
+			all.Suites = append(all.Suites, suite)
+		}
+		one := junitCase{Name: c.Name, Class: c.File, File: c.File, Line: c.Line}
+		if c.Failure != "" {
+			one.Failure = &junitFailure{c.Failure, strings.Join(c.Explanation.Lines(), "\n")}
+			suite.Failures++
+		}
+		suite.Tests, suite.Cases = suite.Tests+1, append(suite.Cases, one)
+	}
+	encoded, err := xml.MarshalIndent(all, "", " ")
+	return []byte(xml.Header + string(encoded) + "\n"), err
+}
