@@ -194,7 +194,7 @@ func (g *governed) evaluate(rule *Rule, env eval.Env, hidden bool) (matches like
 	principal, _ := env.Principal.(types.EntityUID)
 	resource, _ := env.Resource.(types.EntityUID)
 	context, _ := env.Context.(types.Record)
-	switch _, found := cedar.Authorize(alone{rule.policy}, env.Entities, cedar.Request{Principal: principal, Action: g.action, Resource: resource, Context: context}); {
+	switch _, found := cedar.Authorize(alone{rule.rest}, env.Entities, cedar.Request{Principal: principal, Action: g.action, Resource: resource, Context: context}); {
 	case len(found.Errors) > 0 && g.HasWriteOnly:
 		return never, "its message is left out, as that may hold a writeOnly value"
 	case len(found.Errors) > 0:

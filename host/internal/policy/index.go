@@ -5,7 +5,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cedar-policy/cedar-go"
+	public "github.com/cedar-policy/cedar-go/ast"
 	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
 
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
@@ -51,7 +54,16 @@ type governed struct {
 func index(rules []*Rule, tools map[string]*registry.Tool, actions types.EntityMap) map[string]*governed {
 	everyAction := types.EntityUID{}
 	buckets := map[types.EntityUID]*bucket{}
+	// Many tools have rules that are alike, and one copy stays in the processor's cache.
+	rests := map[string]*cedar.Policy{}
 	for _, r := range rules {
+		rest := *r.tree()
+		rest.Action, rest.Annotations = ast.ScopeTypeAll{}, nil
+		text := string((*public.Policy)(&rest).MarshalCedar())
+		if rests[text] == nil {
+			rests[text] = cedar.NewPolicyFromAST((*public.Policy)(&rest))
+		}
+		r.rest = rests[text]
 		scope := r.actions()
 		if scope == nil {
 			scope = []types.EntityUID{everyAction}

@@ -21,6 +21,8 @@ type Rule struct {
 	ID string
 	// Outcome is Allow for a permit, and how it restricts for a forbid.
 	Outcome api.Outcome
+	// rest is what is left to evaluate, once the index has matched the action.
+	rest *cedar.Policy
 	// Text is what the caller sees, and what a person accepts: the outcome's own text, and @reason.
 	Text string
 	// Group answers an escalation.
