@@ -91,7 +91,7 @@ func (a *app) printError(err error) {
 	fmt.Fprintln(os.Stderr, "toolgate:", visible(strings.TrimSpace(err.Error()), "\n\t"))
 }
 
-func count(n int, thing string) string { return english.Plural(n, thing, "") }
+func count(n int, thing string) string { return fmt.Sprint(n, " ", english.PluralWord(n, thing, "")) }
 
 func moment(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
