@@ -20,7 +20,7 @@ type Fixture struct {
 	Facts  []JSON            `yaml:"facts"`
 }
 
-// A SuiteCall's fixture lies over its suite's.
+// A SuiteCall has a fixture that lies over its suite's.
 type SuiteCall struct {
 	Place Place
 	Tool  string `yaml:"tool" required:"true"`

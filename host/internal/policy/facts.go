@@ -136,8 +136,10 @@ func (s *Set) ParseFact(source []byte) (types.Entity, error) {
 	if err := f.parse(); err != nil {
 		return f.Entity, err
 	}
-	if err := (*typed.Entity)(&f.Entity).UnmarshalJSONWithSchema(source, s.schema); err != nil || f.UID.Type == actionType {
-		return f.Entity, fmt.Errorf(`%v does not fit "toolgate policy schema": %v; to allow it, declare its type in a .cedarschema`, f.UID, err)
+	if err := (*typed.Entity)(&f.Entity).UnmarshalJSONWithSchema(source, s.schema); err != nil {
+		return f.Entity, fmt.Errorf(`%v does not fit "toolgate policy schema": %w; to allow it, declare its type in a .cedarschema`, f.UID, err)
+	} else if f.UID.Type == actionType {
+		return f.Entity, fmt.Errorf("actions come from the plugins; remove %v", f.UID)
 	}
 	return f.Entity, nil
 }

@@ -91,7 +91,8 @@ func (g *governed) outlook(env eval.Env) Outlook {
 			}
 			if fails == always {
 				o.Best = api.Deny
-			} else if fails == sometimes {
+			}
+			if fails != never {
 				o.Worst = api.Deny
 			}
 		}

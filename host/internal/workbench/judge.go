@@ -118,7 +118,7 @@ func (b Bench) Judge(c Call) (v Verdict, _ error) {
 	own, err := policy.LabelsOf(r.Resources, r.Facts)
 	if err != nil {
 		v.Decision = policy.FactsUnavailable(err)
-		return v, nil //nolint:nilerr // The host defers such a call.
+		return v, nil
 	}
 	spent := usage.Spent{}
 	maps.Copy(spent, c.Spent)

@@ -128,9 +128,10 @@ func (b Bench) ExplainRecorded(from store.Reader, correlation string, all bool) 
 	if err := ledger.List(from, ledger.Filter{Correlation: correlation}, func(text []byte) error {
 		r := &ledger.Record{}
 		err := json.Unmarshal(text, r)
-		if r.Stage == ledger.Proposal {
+		switch r.Stage {
+		case ledger.Proposal:
 			proposal = r
-		} else if r.Stage == ledger.Decision {
+		case ledger.Decision:
 			decision = r
 		}
 		return err

@@ -96,11 +96,11 @@ func TestFaultsInASuite(t *testing.T) {
 		noteSuite + "expect:\n- {outcome: deny}\n- {outcome: allow, users: clerk}": "line 4 has an outcome for read by clerk too",
 		noteSuite + "now: 2030-01-07T09:00:00":                                     "with a zone",
 		noteSuite + "labels: [untrustd]":                                           `did you mean "untrusted"`,
-		noteSuite + "usage: {transfered: 1}":                                       `did you mean "transferred"`,
+		noteSuite + "usage: {transferre: 1}":                                       `did you mean "transferred"`,
 		noteSuite + "usage: {transferred: '1,000'}":                                "write a number",
 		noteSuite + "facts: {uid: {type: Document, id: a}, attrs: {level: high}}":  "does not fit",
 		noteSuite + "facts: {uid: {type: Document, id: a}, atrs: {}}":              `did you mean "attrs"`,
-		noteSuite + "facts: [{uid: {type: Action, id: note_read}}]":                "does not fit",
+		noteSuite + "facts: [{uid: {type: Action, id: note_read}}]":                "note_read",
 	} {
 		if _, err := runSuites(t, withCookbook(t, testkit.Files{"a.yaml": suite}), "a.yaml"); !strings.Contains(fmt.Sprint(err), want) || !strings.HasPrefix(fmt.Sprint(err), "a.yaml:") {
 			t.Errorf("%s\n got %v", suite, err)
