@@ -93,7 +93,7 @@ func (c *call) decide(ctx context.Context) (err error) {
 	c.stage = ledger.Decision
 	c.facts, err = factsFor(ctx, c.Version, c.caller, func() []cedar.EntityUID { return c.Workspace.Policy.Roots(c.caller, c.tool.Name, c.resources) })
 	if err == nil {
-		c.gives, err = policy.LabelsOf(c.resources, c.facts)
+		c.gives, err = c.Workspace.Policy.LabelsOf(c.resources, c.facts)
 	}
 	if err != nil {
 		return c.adopt(policy.FactsUnavailable(err))

@@ -152,6 +152,9 @@ func (c *call) wait(request *approval.Request, slots []approval.Slot) error {
 			Expires: request.Expires,
 		}
 	}
+	if request == nil {
+		return stopf(api.ApprovalRequired, "this call would wait for %s; as it is a dry run, nobody was asked", approval.Awaited(slots, c.caller.User))
+	}
 	return stopf(api.ApprovalRequired, "this call waits for %s; once it is accepted, repeat the same call", approval.Awaited(slots, c.caller.User))
 }
 

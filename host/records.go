@@ -47,6 +47,7 @@ func (c *call) introduce() {
 	c.introduced = true
 	r, notes := c.record(ledger.Proposal), c.proposal.Notes
 	r.Time, r.DryRun, r.Token = c.began, c.proposal.DryRun, c.safe(c.caller.Token, maxLabel)
+	r.IdempotencyKey = c.keyDigest()
 	if notes != (api.Notes{}) {
 		r.Notes = api.Notes{
 			ID: c.safe(notes.ID, maxLabel), RunID: c.safe(notes.RunID, maxLabel),
@@ -71,7 +72,13 @@ func (c *call) decisionRecord() ledger.Record {
 		r.Token = c.safe(c.caller.Token, maxLabel)
 	}
 	for _, slot := range slotsFor(c.decision) {
-		r.Asks = append(r.Asks, slot.Rule)
+		r.Asks = append(r.Asks, api.Ask{Rule: slot.Rule, Kind: slot.Kind, Group: slot.Group})
+	}
+	if len(c.history.Usage) > 0 {
+		r.Counters = c.Workspace.Counters()
+	}
+	if c.decision.Failed != nil {
+		r.Failed = c.decision.Failed.ID
 	}
 	r.Missing = c.safe(c.decision.Missing, maxRecordedValue)
 	r.Version, r.Labels, r.Usage = c.Workspace.Version, c.history.Labels, c.history.Usage

@@ -58,7 +58,7 @@ func TestTheWorkbenchAgreesWithTheHost(t *testing.T) {
 				testkit.Must(t, bench.Recall(r.node.Store, &call))
 				foreseen, _ := bench.Explain(call, false)
 				result := r.Call(t.Context(), caller, p)
-				recalled, err := bench.ExplainRecorded(r.node.Store, result.CorrelationID, false)
+				recalled, err := bench.ExplainRecorded(t.Context(), r.node.Store, result.CorrelationID, false)
 				testkit.Must(t, err)
 				var reasons []string
 				for _, reason := range result.Reasons {
@@ -139,6 +139,51 @@ func TestReplayWorksOutBudgetsAndLabelsThatAreNew(t *testing.T) {
 	r.wantReplay(files{
 		"toolgate.yaml": strings.Replace(counted, "tools:\n", "tools:\n  refund: {labels: money}\n", 1), "policies/new.cedar": `@id("new") ` + onMail + ` when { context.labels.contains("money") };`,
 	}, workbench.Span{Tool: "notification_send"}, "new matches now: 3 allow>deny")
+}
+
+func TestReplayJudgesEachDecisionOfACallAndCountsItOnce(t *testing.T) {
+	r := newRig(t, refundFiles(""))
+	noted := api.Proposal{Tool: "notification_send", Input: []byte(mail(partner)), Notes: api.Notes{RunID: "run"}}
+	r.Call(t.Context(), staff, noted)
+	r.accept(r.Call(t.Context(), staff, noted), staff.User)
+	r.clock.Advance(10 * time.Minute)
+	later := r.clock.Now().Add(-time.Minute).UTC().Format("2006-01-02T15:04:05Z")
+	r.want(r.notify(partner), "")
+	mails := workbench.Span{Tool: "notification_send"}
+	r.wantReplay(files{"policies/new.cedar": `@id("new") ` + onMail + ";"}, mails, "new matches now: 1 acknowledge>deny")
+	r.wantReplay(files{"policies/new.cedar": `@id("new") ` + onMail + ` when { context.now > datetime("` + later + `") };`}, mails, "new matches now: 1 acknowledge>deny")
+
+	first, second := proposal("refund", `{"amount":300}`), proposal("refund", `{"amount":301}`)
+	one, two := r.authorize(first), r.authorize(second)
+	r.want(r.Execute(t.Context(), staff, first, one), "")
+	r.want(r.Execute(t.Context(), staff, second, two), api.Outdated)
+	r.want(r.direct(api.Caller{User: "stranger"}, "refund", `{}`), api.PolicyDenied)
+	refunds := workbench.Span{Tool: "refund"}
+	r.wantReplay(nil, refunds)
+	r.wantReplay(r.edited("policies/pay.cedar", `"security"`, `"staff"`), refunds, "daily-refunds asks [staff] in place of [security]: 1 escalate>escalate")
+	r.wantReplay(r.edited("plugins/pay/plugin.yaml", "type: number", "type: number, maximum: 300"), refunds, "refund is gone, or no longer takes this input: 1 allow>invalid")
+}
+
+func TestReplayCountsByTheCandidatesCountersAndNoRepeatTwice(t *testing.T) {
+	r := newRig(t, refundFiles(""))
+	for range 2 {
+		r.want(r.Call(t.Context(), staff, api.Proposal{Tool: "refund", Input: []byte(`{"amount":300}`), IdempotencyKey: "k"}), "")
+	}
+	r.clock.Advance(30 * time.Hour)
+	last := r.want(r.refund("300"), "")
+	r.wantReplay(r.edited("toolgate.yaml", "window: 24h", "window: 7d"), workbench.Span{}, "daily-refunds matches now: 1 allow>escalate")
+	if e, err := r.bench(nil).ExplainRecorded(t.Context(), r.node.Store, last.CorrelationID, false); err != nil || !strings.Contains(fmt.Sprint(e.Lines()), "refunds is 600") {
+		t.Errorf("got %v, %v", e.Lines(), err)
+	}
+}
+
+func TestAReportCountsOnlyTheAnswersThatWereGiven(t *testing.T) {
+	r := newRig(t, files{"policies/new.cedar": `@id("new") @escalate("security") ` + onMail + ";"})
+	r.accept(r.pending(), staff.User)
+	report, err := workbench.Summarise(t.Context(), r.node.Store, workbench.Span{})
+	if testkit.Must(t, err); report.Approvals[0].Accepted != 1 || report.Approvals[1].Rule != "new" || report.Approvals[1].Accepted != 0 {
+		t.Errorf("got %+v and %+v", report.Approvals[0], report.Approvals[1])
+	}
 }
 
 func TestAReportSumsUpTheLedger(t *testing.T) {

@@ -12,3 +12,4 @@ calls:
 expect:
   - {users: u-1042, calls: [read, comment-in-private], outcome: allow}
   - {users: u-1042, calls: comment-in-public, outcome: acknowledge, reasons: public-repo}
+  - {calls: unknown-repository, outcome: missing}

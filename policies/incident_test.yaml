@@ -8,4 +8,4 @@ calls:
   restart-without-scope: {tool: restart_worker, input: *restart, scopes: workers:read}
 expect:
   - {users: u-1042, agents: incident, calls: health, outcome: allow}
-  - {users: u-1042, agents: incident, calls: restart, outcome: escalate, reasons: restart-needs-approval}
+  - {users: u-1042, agents: incident, calls: restart, outcome: escalate, reasons: restart-needs-approval, approvers: security}

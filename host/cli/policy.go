@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 
@@ -25,6 +26,7 @@ func (a *app) policyVerb() *cobra.Command {
 	}
 	for _, c := range verbs {
 		a.policiesFlag(c)
+		c.Use += " [--policies FOLDER]"
 	}
 	return group("policy", "Write, prove and roll out policies, without running a tool", append(verbs, a.policyReport())...)
 }
@@ -85,6 +87,7 @@ func (a *app) tellFindings(dir string, report *config.Report) error {
 
 // withBench also has the store, and the facts of resolvers.
 func (a *app) withBench(ctx context.Context, use func(workbench.Bench, *node.Node) error) error {
+	a.log = slog.New(slog.DiscardHandler) // Its warnings are for check to give.
 	return a.withHost(ctx, node.Looking, func(_ *host.Host, n *node.Node) error {
 		v := n.Current()
 		bench := workbench.Bench{Workspace: v.Workspace, Facts: func(roots func() []types.EntityUID) (types.EntityGetter, error) { return v.Facts(ctx, roots) }}

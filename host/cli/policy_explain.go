@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/workbench"
 )
 
@@ -65,12 +66,15 @@ func (e *explaining) run(ctx context.Context, args []string) error {
 	return e.withBench(ctx, func(b workbench.Bench, n *node.Node) error {
 		switch {
 		case notID == nil:
-			explanation, err := b.ExplainRecorded(n.Store, id.String(), e.all)
+			explanation, err := b.ExplainRecorded(ctx, n.Store, id.String(), e.all)
 			return e.print(b, explanation, err)
 		case e.given("input"):
 			return e.proposed(b, n, subject)
 		case subject == "":
 			all, err := b.WhatMay(caller)
+			if _, listed := b.Policy.Facts[policy.User(caller.User)]; all == nil && !listed {
+				tell("note: %s is not in the files' facts; --group and --tenant stand for a provider's claims", caller.User)
+			}
 			return e.printAccess(all, err, "TOOL", func(a workbench.Access) string { return a.Tool })
 		}
 		return e.whoMay(b, subject)
@@ -88,8 +92,11 @@ func (e *explaining) proposed(b workbench.Bench, n *node.Node, tool string) (err
 	if e.given("label") {
 		c.Labels = e.call.Labels
 	}
+	for _, name := range e.call.Labels {
+		err = errors.Join(err, workbench.CheckLabel(b.Policy.Labels(), name))
+	}
 	if e.given("now") {
-		err = (*config.Moment)(&c.Now).UnmarshalText([]byte(e.now))
+		err = errors.Join(err, (*config.Moment)(&c.Now).UnmarshalText([]byte(e.now)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.usage)) {
 		err = errors.Join(err, workbench.SetUsage(c.Spent, b.Workspace, name, e.usage[name]))
@@ -141,7 +148,7 @@ func (e *explaining) whoMay(b workbench.Bench, tool string) error {
 			e.say("  It needs the scope %s.", access.Scope)
 		}
 		for _, rule := range access.Rules {
-			e.say("  %s (%s): %s", rule.Rule, workbench.Kind(rule.Outcome), cmp.Or(strings.Join(rule.When, " && "), "always"))
+			e.say("  %s (%s): %s", rule.Rule, workbench.Kind(rule.Outcome, rule.Group), cmp.Or(strings.Join(rule.When, " && "), "always"))
 		}
 	}
 	if access.User != "" {
@@ -158,7 +165,7 @@ func rangeOf(a workbench.Access) string {
 	if a.Best == a.Worst {
 		return string(a.Best)
 	}
-	return fmt.Sprintf("from %s to %s", a.Best, a.Worst)
+	return fmt.Sprintf("%s at best, %s at worst", a.Best, a.Worst)
 }
 
 func (e *explaining) printAccess(all []workbench.Access, err error, heading string, name func(workbench.Access) string) error {

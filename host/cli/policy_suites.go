@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/workbench"
+	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 type suiteRun struct {
@@ -55,13 +57,17 @@ func (t *suiteRun) run(_ context.Context, args []string) error {
 	if err := t.tellFindings(dir, report); err != nil {
 		return err
 	}
+	var short []workbench.Case
+	if uncovered := run.Uncovered(); (len(run.Coverage)-len(uncovered))*100 < t.least*len(run.Coverage) {
+		short = append(short, workbench.Case{File: "coverage", Name: "coverage", Failure: fmt.Sprintf("Coverage is under %d%%. Not covered: %s", t.least, strings.Join(uncovered, ", "))})
+	}
 	if t.junit != "" {
-		text, err := run.JUnit()
+		text, err := run.JUnit(short...)
 		if err := errors.Join(err, os.WriteFile(t.junit, text, 0o666)); err != nil { //nolint:gosec // As above.
 			return err
 		}
 	}
-	return t.print(run, len(files))
+	return t.print(run, len(files), short)
 }
 
 func (t *suiteRun) choose(suites, args []string) (files []string, _ error) {
@@ -76,26 +82,19 @@ func (t *suiteRun) choose(suites, args []string) (files []string, _ error) {
 		} else if !info.IsDir() {
 			inside = []string{name}
 		} else if len(inside) == 0 {
-			return nil, fmt.Errorf("%s has none of the workspace's tests", arg)
+			return nil, fmt.Errorf("%s has none of the workspace's tests; if it holds candidates, write --policies %[1]s", arg)
 		}
 		files = append(files, inside...)
 	}
 	if files == nil {
-		return nil, errors.New("there are no tests, so nothing is proved; write one as policies/NAME_test.yaml")
+		return nil, fmt.Errorf("there are no tests, so nothing is proved; write one as %s/NAME_test.yaml", cmp.Or(string(t.policies), workspace.PoliciesDir))
 	}
 	return slices.Compact(slices.Sorted(slices.Values(files))), nil
 }
 
-func (t *suiteRun) print(run *workbench.TestRun, suites int) error {
-	var uncovered []string
-	for _, c := range run.Coverage {
-		if c.Cases == 0 {
-			uncovered = append(uncovered, c.Rule)
-		}
-	}
-	rules, covered := len(run.Coverage), len(run.Coverage)-len(uncovered)
-	short := covered*100 < t.least*rules
-	if run.Failed > 0 || short {
+func (t *suiteRun) print(run *workbench.TestRun, suites int, short []workbench.Case) error {
+	rules, covered := len(run.Coverage), len(run.Coverage)-len(run.Uncovered())
+	if run.Failed > 0 || short != nil {
 		t.exit = exitError
 	}
 	if t.json {
@@ -120,8 +119,8 @@ func (t *suiteRun) print(run *workbench.TestRun, suites int) error {
 		}
 	}
 	t.say("%d of %s passed, in %s. They cover %d of %s.", len(run.Cases)-run.Failed, count(len(run.Cases), "case"), count(suites, "suite"), covered, count(rules, "rule"))
-	if short {
-		t.say("That is under %d%%. Not covered: %s", t.least, strings.Join(uncovered, ", "))
+	for _, c := range short {
+		t.say("%s", c.Failure)
 	}
 	return nil
 }

@@ -114,6 +114,9 @@ func (r *Request) record(by *identity.Token, accept bool, refusal error) ledger.
 	for _, slot := range r.Slots {
 		record.Reasons = append(record.Reasons, api.Reason{ID: slot.Rule, Text: slot.Text})
 	}
+	for _, slot := range r.Unanswered(r.Slots) {
+		record.Asks = append(record.Asks, api.Ask{Rule: slot.Rule, Kind: slot.Kind, Group: slot.Group})
+	}
 	return record
 }
 

@@ -70,7 +70,11 @@ func structSchema(t reflect.Type) object {
 	properties, required := object{}, []string(nil)
 	for _, field := range reflect.VisibleFields(t) {
 		if key := field.Tag.Get("yaml"); key != "" {
-			if properties[key] = schemaOf(field.Type, field.Tag); field.Tag.Get("required") != "" {
+			schema := schemaOf(field.Type, field.Tag)
+			if doc := field.Tag.Get("doc"); doc != "" {
+				schema["description"] = doc
+			}
+			if properties[key] = schema; field.Tag.Get("required") != "" {
 				required = append(required, key)
 			}
 		}

@@ -182,8 +182,13 @@ type Resource struct {
 
 // ReadSettings reads toolgate.yaml, which may be absent, and fills in its defaults.
 func ReadSettings(dir string, report *Report) *Settings {
-	s := &Settings{Place: Place{File: SettingsFile}, Process: Process{Listen: "127.0.0.1:7420"}}
-	if err := readYAML(dir, SettingsFile, s, report); !errors.Is(err, fs.ErrNotExist) {
+	return ReadSettingsIn(dir, SettingsFile, report)
+}
+
+// ReadSettingsIn is ReadSettings for a file in another place.
+func ReadSettingsIn(dir, file string, report *Report) *Settings {
+	s := &Settings{Place: Place{File: file}, Process: Process{Listen: "127.0.0.1:7420"}}
+	if err := readYAML(dir, file, s, report); !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
 	}
 	s.checkProcess(report)

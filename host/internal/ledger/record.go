@@ -56,13 +56,16 @@ type Record struct {
 	Permits   []string     `json:"permits,omitempty"`
 	Reasons   []api.Reason `json:"reasons,omitempty"`
 	Policy    string       `json:"policy,omitzero"`
-	// Asks are those of the reasons that need a person.
-	Asks []string `json:"asks,omitempty"`
-	// Missing is a fact that the decision needed.
+	// Asks are the reasons that need a person, without their text. After an answer, they are those that still do.
+	Asks []api.Ask `json:"asks,omitempty"`
+	// Missing is a fact that the decision needed, and Failed a rule that had an error.
 	Missing string `json:"missing,omitzero"`
+	Failed  string `json:"failed,omitzero"`
 	// Labels are those that policy saw or, in an execution, that its result has.
 	Labels []string         `json:"labels,omitempty"`
 	Usage  map[string]int64 `json:"usage,omitempty"`
+	// Counters is a digest of how those were defined.
+	Counters string `json:"counters,omitzero"`
 	// Version is that of the workspace.
 	Version  string `json:"version,omitzero"`
 	Approval string `json:"approval,omitzero"`

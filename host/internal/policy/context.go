@@ -49,7 +49,7 @@ func (s *Set) env(g *governed, r Request) (eval.Env, error) {
 			return eval.Env{}, err
 		}
 	}
-	return eval.Env{Entities: withActions{r.Facts, s.actions}, Principal: User(r.Caller.User), Action: g.action, Context: types.NewRecord(context)}, nil
+	return eval.Env{Entities: seen{s, r.Facts}, Principal: User(r.Caller.User), Action: g.action, Context: types.NewRecord(context)}, nil
 }
 
 // unknown stands for a value in a partial evaluation.

@@ -57,6 +57,16 @@ var (
 	outOfDate     = &Rule{ID: "version-inactive", Outcome: api.Defer, Text: "This host does not have the policies that are in force."}
 )
 
+// Reasons lists, in order, the ids that a caller can be told for what a call is.
+func (s *Set) Reasons() []string {
+	ids := []string{scopeRequired.ID, factsMissing.ID, factsFailed.ID}
+	for _, r := range s.rules {
+		ids = append(ids, r.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
 // Circumstantial reports whether a reason is about the state of the host, and not about the call.
 func Circumstantial(reason string) bool {
 	return reason == factsFailed.ID || reason == unsettled.ID || reason == outOfDate.ID
@@ -134,7 +144,7 @@ func (s *Set) Decide(r Request) (Decision, error) {
 // decideOne also returns a rule that could change its answer, but for what is hidden.
 func (s *Set) decideOne(g *governed, r Request, env eval.Env) (d Decision, unsure *Rule) {
 	resource, _ := env.Resource.(types.EntityUID)
-	if _, known := env.Entities.Get(resource); !known && g.Resource != nil && g.Resource.Missing != "empty" {
+	if _, known := r.Facts.Get(resource); !known && g.Resource != nil && g.Resource.Missing != "empty" {
 		d = FactsMissing(resource.String(), fmt.Sprintf("%v is not among the facts", resource))
 		if g.Resource.Missing != "defer" || !s.Could(r.Caller, r.Tool, r.Facts) {
 			d.Outcome, d.Rules = api.Deny, nil
@@ -186,10 +196,10 @@ func (g *governed) evaluate(rule *Rule, env eval.Env, hidden bool) (matches like
 		if fails == always {
 			return never, "it has an error for these values"
 		}
-		if rest, possible := eval.PartialPolicy(env, rule.tree()); possible && slices.ContainsFunc(rest.Conditions, canFail) {
+		if fails == sometimes {
 			return sometimes, ""
 		}
-		return max(matches, fails), ""
+		return matches, ""
 	}
 	principal, _ := env.Principal.(types.EntityUID)
 	resource, _ := env.Resource.(types.EntityUID)

@@ -17,6 +17,7 @@ type Trace struct {
 	Rule     string      `json:"rule"`
 	Place    string      `json:"place"`
 	Outcome  api.Outcome `json:"outcome"`
+	Group    string      `json:"group,omitzero"`
 	Resource string      `json:"resource"`
 	// State is matched, missed, failed or hidden.
 	State   string `json:"state"`
@@ -50,7 +51,7 @@ func (s *Set) Explain(r Request) (traces []Trace, _ error) {
 		env.Resource = resource
 		for _, rule := range g.rules() {
 			matches, failure := g.evaluate(rule, env, r.Hidden != nil)
-			t := Trace{rule.ID, rule.place.String(), rule.Outcome, resource.String(), []string{never: Missed, sometimes: Hidden, always: Matched}[matches], failure, nil}
+			t := Trace{rule.ID, rule.place.String(), rule.Outcome, rule.Group, resource.String(), []string{never: Missed, sometimes: Hidden, always: Matched}[matches], failure, nil}
 			if failure != "" {
 				t.State = Failed
 			}
@@ -96,7 +97,7 @@ func valuesIn(t term, env eval.Env) (values []string) {
 		}
 	}
 	plain := func(value types.Value) string {
-		return "is " + clip(string(value.MarshalCedar())) + absence(value, env)
+		return "is " + clip(string(value.MarshalCedar())) + unknownUser(value, env)
 	}
 	t.eachTest(func(test term) {
 		switch n := test.node.(type) {
@@ -105,7 +106,7 @@ func valuesIn(t term, env eval.Env) (values []string) {
 		case ast.NodeTypeHas:
 			show(n.Arg, func(value types.Value) string {
 				has, _ := eval.Eval(n, env)
-				return map[bool]string{true: "has ", false: "has no "}[has == types.True] + string(n.Value) + absence(value, env)
+				return map[bool]string{true: "has ", false: "has no "}[has == types.True] + string(n.Value) + unknownUser(value, env)
 			})
 		case ast.NodeTypeIn, ast.NodeTypeIsIn:
 			parts := operands(n)
@@ -120,7 +121,7 @@ func valuesIn(t term, env eval.Env) (values []string) {
 	return values
 }
 
-func absence(value types.Value, env eval.Env) string {
+func unknownUser(value types.Value, env eval.Env) string {
 	uid, isEntity := value.(types.EntityUID)
 	if _, known := env.Entities.Get(uid); isEntity && !known && uid.Type == userType {
 		return " (not in the facts)"

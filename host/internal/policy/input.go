@@ -49,6 +49,11 @@ func (r *reads) child(key string) *reads {
 	return r.children[key]
 }
 
+// readsAt reports whether a rule names this very attribute of a member of the context.
+func (r *reads) readsAt(member, name string) bool {
+	return r.children[member] != nil && r.children[member].children[name] != nil
+}
+
 // note records n, and reports true, if it is a path into the context.
 func (r *reads) note(n ast.IsNode) bool {
 	if has, ok := n.(ast.NodeTypeHas); ok {

@@ -14,7 +14,8 @@ import (
 )
 
 // LabelsOf gathers the labels attributes of resources and of all that they are in.
-func LabelsOf(resources []types.EntityUID, facts types.EntityGetter) (labels []string, _ error) {
+func (s *Set) LabelsOf(resources []types.EntityUID, facts types.EntityGetter) (labels []string, _ error) {
+	facts = seen{s, facts}
 	for _, resource := range resources {
 		for _, uid := range lineage(facts, resource) {
 			entity, _ := facts.Get(uid)
@@ -48,14 +49,17 @@ func labelsOf(entity types.Entity) (labels []string, _ error) {
 	return labels, nil
 }
 
-// labels returns those that a rule looks for by name.
-func (r *Rule) labels() (labels []string) {
+// sought returns the texts that a rule looks for in one of the context's sets.
+func (r *Rule) sought(set string) (labels []string) {
 	note := func(n ast.IsNode) bool {
 		literal, _ := n.(ast.NodeValue)
 		if text, ok := literal.Value.(types.String); ok {
 			labels = append(labels, string(text))
 		}
 		return true
+	}
+	if r.reads.child(set) == nil {
+		return nil
 	}
 	for _, condition := range r.tree().Conditions {
 		ast.Inspect(ast.NewNode(condition.Body), func(n ast.IsNode) bool {
@@ -70,7 +74,7 @@ func (r *Rule) labels() (labels []string) {
 			default:
 				return true
 			}
-			if path, _ := contextPath(test.Left); slices.Equal(path, []string{"labels"}) {
+			if path, _ := contextPath(test.Left); slices.Equal(path, []string{set}) {
 				ast.Inspect(ast.NewNode(test.Right), note)
 			}
 			return true
@@ -79,22 +83,18 @@ func (r *Rule) labels() (labels []string) {
 	return labels
 }
 
-// MistypedLabel suggests the label that rules read, if this one is a slip for it.
-func (s *Set) MistypedLabel(label string) string {
-	read := map[string]bool{}
+// Labels returns those that rules look for by name.
+func (s *Set) Labels() *Vocabulary {
+	var read []string
 	for _, r := range s.rules {
-		if r.reads.child("labels") != nil {
-			maps.Insert(read, allTrue(slices.Values(r.labels())))
-		}
+		read = append(read, r.sought("labels")...)
 	}
-	if read[label] {
-		return ""
-	}
-	return mistyped(label, read)
+	return VocabularyOf(slices.Values(read))
 }
 
 // checkLabels refuses a label with no counterpart that is spelled nearly like one on the other side, since its rule would silently not hold.
-func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Report) {
+// It returns those that tools and facts have.
+func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Report) (labels []string) {
 	given, read := map[string]func() config.Place{}, map[string]func() config.Place{}
 	for _, tool := range source.Tools {
 		for _, label := range tool.Labels {
@@ -108,30 +108,22 @@ func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Rep
 		}
 	}
 	for _, r := range rules {
-		for _, label := range r.labels() {
+		for _, label := range r.sought("labels") {
 			read[label] = func() config.Place { return r.findText(types.String(label)) }
 		}
 	}
 	compare := func(these, those map[string]func() config.Place, fault string) {
+		others := VocabularyOf(maps.Keys(those))
 		for _, label := range slices.Sorted(maps.Keys(these)) {
 			if those[label] != nil || report.Full() {
 				continue
 			}
-			if near := config.Nearest(label, maps.Keys(those)); slip(strings.ToLower(label), strings.ToLower(near)) {
-				report.Errorf(these[label](), fault+"; did you mean %q?", label, near)
+			if advice := others.Mistyped(label); advice != "" {
+				report.Errorf(these[label](), fault+"%s", label, advice)
 			}
 		}
 	}
 	compare(given, read, "no rule reads the label %q")
 	compare(read, given, "nothing has the label %q")
-}
-
-// slip reports whether two names are one, mistyped. Short ones, such as pii and phi, and
-// a series, such as level-a and level-b, differ by a letter on purpose.
-func slip(a, b string) bool {
-	if len(a) < 6 || len(b) < 6 {
-		return a == b
-	}
-	stem := func(s string) string { return strings.TrimRightFunc(s[:len(s)-1], unicode.IsDigit) }
-	return a == b || stem(a) != stem(b) && config.Distance(a, b) == 1
+	return slices.Collect(maps.Keys(given))
 }

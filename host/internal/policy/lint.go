@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cedar-policy/cedar-go/types"
+	"github.com/cedar-policy/cedar-go/x/exp/ast"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -26,9 +27,13 @@ type linter struct {
 	*Set
 	Surroundings
 	report *config.Report
-	// known and values are worked out when first needed.
-	known  map[types.EntityType]map[string]bool
-	values map[attribute]map[string]bool
+	// members has the groups that some user is in, or is nil if the files do not say.
+	members             map[types.EntityUID]bool
+	namedAgents, scopes *Vocabulary
+	// These are worked out when first needed.
+	known   map[types.EntityType]*Vocabulary
+	values  map[attribute]*Vocabulary
+	absence map[[2]string]absence
 }
 
 // exempt is the annotation of a rule that is as it is meant to be.
@@ -38,12 +43,26 @@ var annotationNames = append([]string{"id", "reason", "doc", exempt}, restrictio
 
 // Lint adds warnings and notes to a report.
 func (s *Set) Lint(around Surroundings, report *config.Report) {
-	l := &linter{s, around, report, map[types.EntityType]map[string]bool{}, map[attribute]map[string]bool{}}
+	l := &linter{
+		Set: s, Surroundings: around, report: report, namedAgents: VocabularyOf(slices.Values(s.Names(agentType))),
+		known: map[types.EntityType]*Vocabulary{}, values: map[attribute]*Vocabulary{}, absence: map[[2]string]absence{},
+	}
+	var scopes []string
+	for _, g := range s.tools {
+		scopes = append(scopes, g.Scope)
+	}
+	l.members, l.scopes = l.groupsWithMembers(), VocabularyOf(slices.Values(scopes))
+	for _, file := range s.ruleless {
+		report.Warnf(config.Place{File: file}, "this file has no rule; put back what it had, or delete it")
+	}
 	for _, r := range s.rules {
 		if _, skip := r.policy.Annotations()[exempt]; skip {
 			continue
 		}
-		if l.checkAnnotations(r); !r.applies() {
+		if l.checkAnnotations(r); r.actions() != nil && len(r.actions()) == 0 {
+			report.Warnf(r.findWord("action"), "%s can never match: its list of actions is empty", r.name())
+		}
+		if !r.applies() {
 			continue
 		}
 		// A wrong name is the likely cause of the rest.
@@ -55,9 +74,8 @@ func (s *Set) Lint(around Surroundings, report *config.Report) {
 			l.checkAbsence(r)
 		}
 	}
-	members := l.groupsWithMembers()
 	for _, name := range slices.Sorted(maps.Keys(s.tools)) {
-		l.noteTool(s.tools[name], members)
+		l.noteTool(s.tools[name])
 	}
 }
 
@@ -92,11 +110,19 @@ func (l *linter) groupsWithMembers() map[types.EntityUID]bool {
 	return found
 }
 
-func (l *linter) noteTool(g *governed, members map[types.EntityUID]bool) {
+func (l *linter) needsAnEmptyGroup(t term) bool {
+	in, isIn := t.node.(ast.NodeTypeIn)
+	if !isIn || t.negated || l.members == nil || textOf(in.Left) != "principal" {
+		return false
+	}
+	value, fixed := constant(in.Right)
+	return fixed && !some(referenced(value), func(group types.EntityUID) bool { return group.Type == userType || l.members[group] })
+}
+
+func (l *linter) noteTool(g *governed) {
 	anyone := l.Foresee(api.Caller{}, g.Name, l.Facts)
 	if anyone.Best == api.Deny || !slices.ContainsFunc(anyone.Rules, func(r *Rule) bool {
-		group, isGroup := r.group()
-		return r.Outcome == api.Allow && (!isGroup || members == nil || members[group])
+		return r.Outcome == api.Allow && !slices.ContainsFunc(slices.Concat(r.scope(), r.conditions()), l.needsAnEmptyGroup)
 	}) {
 		l.report.Notef(g.Place(), "nobody may call %s", g.Name)
 		return

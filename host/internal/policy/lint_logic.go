@@ -8,8 +8,6 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 	"github.com/cedar-policy/cedar-go/x/exp/eval"
-
-	"github.com/toolgate/toolgate/host/api"
 )
 
 // checkPossible finds a rule that can never match.
@@ -22,7 +20,7 @@ func (l *linter) checkPossible(r *Rule) {
 	vague := func(g *governed) eval.Env { return l.vague(g, l.Facts, unknown, unknown, unknown) }
 	if some(r.tools, func(g *governed) bool {
 		matches, fails := g.foresee(vague(g), r)
-		return matches != never || fails != never
+		return matches != never || fails == always
 	}) {
 		return
 	}
@@ -140,101 +138,4 @@ func stepsIn(value types.Value) (float64, bool) {
 		return float64(value.ToMilliseconds()), true
 	}
 	return 0, false
-}
-
-// checkAbsence finds a limit on an argument that a caller can leave out.
-func (l *linter) checkAbsence(r *Rule) {
-	conditions, seen := r.conditions(), map[string]bool{}
-	// A restriction holds by matching, and a permit by not matching.
-	lifted := map[bool]likelihood{true: always, false: never}[r.Outcome == api.Allow]
-	for i, t := range conditions {
-		t.eachTest(func(test term) {
-			path := limited(test, r.Outcome == api.Allow)
-			name := strings.Join(path, ".")
-			if path == nil || seen[name] || !slices.ContainsFunc(conditions, func(t term) bool { return without(path, t) == lifted }) {
-				return
-			}
-			seen[name] = true
-			for g := range r.tools {
-				if g.optional(path) && !l.Needs(g.Name, name) && !g.minds(path, r) {
-					l.report.Warnf(r.findIn(i, path[len(path)-1]), `a call of %s that leaves out %q avoids the limit in %s; add: forbid (principal, action == %v, resource) unless { context.input has %[2]v };`,
-						g.Name, name, r.name(), g.action)
-					return
-				}
-			}
-		})
-	}
-}
-
-// limited returns the argument that a test bounds, or holds to some values. To bar one value is no
-// limit, as a call that leaves the argument out does not have that value.
-func limited(test term, permits bool) (path []string) {
-	if _, presence := test.node.(ast.NodeTypeHas); presence {
-		return nil
-	}
-	barsOne := test.negated == permits
-	if _, unequal := test.node.(ast.NodeTypeNotEquals); unequal {
-		barsOne = !barsOne
-	}
-	ast.Inspect(ast.NewNode(test.node), func(n ast.IsNode) bool {
-		if literal, ok := n.(ast.NodeValue); ok && literal.Value == types.False {
-			barsOne = !barsOne
-		}
-		found, isArgument := argumentPath(n)
-		if isArgument && path == nil {
-			path = found
-		}
-		return !isArgument
-	})
-	if len(path) == 0 || barsOne && comparison(test.node) == "" {
-		return nil
-	}
-	return path
-}
-
-// without says whether a term holds in a call that lacks an argument.
-func without(path []string, t term) likelihood {
-	return truth(t.positive().AsIsNode(), func(n ast.IsNode) likelihood {
-		if has, ok := n.(ast.NodeTypeHas); ok {
-			if above, isArgument := argumentPath(has.Arg); isArgument && slices.Equal(append(above, string(has.Value)), path[:min(len(path), len(above)+1)]) {
-				return never
-			}
-		}
-		return sometimes
-	})
-}
-
-func (g *governed) optional(path []string) bool {
-	for i, key := range path {
-		if above := g.shapeAt(path[:i]); above == nil || !above.Allows(key) {
-			return false
-		}
-	}
-	for i, key := range path {
-		if !g.shapeAt(path[:i]).Required[key] {
-			return true
-		}
-	}
-	return false
-}
-
-// minds reports whether a call without the argument gets no further than one that a rule limits.
-func (g *governed) minds(path []string, limit *Rule) bool {
-	permitted, enough := false, limit.Outcome
-	if enough == api.Allow {
-		enough = api.Acknowledge
-	}
-	for _, r := range g.rules() {
-		likely, about := always, false
-		for _, t := range r.conditions() {
-			one := without(path, t)
-			likely, about = min(likely, one), about || one == always
-		}
-		if r.Outcome == api.Allow {
-			permitted = permitted || likely != never
-		} else if about && likely != never && Stronger(r.Outcome, enough) <= 0 {
-			return true
-		}
-	}
-	return !permitted
 }

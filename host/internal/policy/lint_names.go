@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -12,37 +11,22 @@ import (
 	"github.com/cedar-policy/cedar-go/types"
 	"github.com/cedar-policy/cedar-go/x/exp/ast"
 	schema "github.com/cedar-policy/cedar-go/x/exp/schema/resolved"
-	"golang.org/x/text/unicode/norm"
 
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/registry"
 )
 
-// mistyped suggests the name that word is surely a slip for, or returns "".
-func mistyped(word string, names map[string]bool) string {
-	for _, form := range []norm.Form{norm.NFC, norm.NFD} {
-		if other := form.String(word); other != word && names[other] {
-			return fmt.Sprintf("; its accents are encoded otherwise than in %+q", other)
-		}
-	}
-	if near := config.Nearest(word, maps.Keys(names)); near != "" && slip(strings.ToLower(word), strings.ToLower(near)) {
-		return fmt.Sprintf("; did you mean %q?", near)
-	}
-	return ""
-}
-
 // idsOf returns the ids that are known of a type, and whether no call can have another.
-func (l *linter) idsOf(t types.EntityType, r *Rule) (ids map[string]bool, all bool) {
+func (l *linter) idsOf(t types.EntityType, r *Rule) (ids *Vocabulary, all bool) {
 	if l.known[t] == nil {
-		l.known[t] = l.ids(t)
-		for _, name := range map[types.EntityType][]string{groupType: l.Groups, agentType: l.Agents, registry.ToolType: slices.Collect(maps.Keys(l.tools))}[t] {
-			l.known[t][name] = true
-		}
+		more := map[types.EntityType][]string{groupType: l.Groups, agentType: l.Agents, registry.ToolType: slices.Collect(maps.Keys(l.tools))}[t]
+		l.known[t] = VocabularyOf(maps.Keys(l.ids(t)), slices.Values(more))
 	}
 	switch {
 	case t == registry.ToolType:
 		return l.known[t], true
-	case t == userType || t == agentType || slices.Contains(l.Live, string(t)):
+	case t == userType || t == agentType || l.pathTypes[t] || slices.Contains(l.Live, string(t)):
 		return l.known[t], false
 	case t == groupType:
 		return l.known[t], !l.AnyGroup && !slices.Contains(l.Live, userType)
@@ -52,23 +36,36 @@ func (l *linter) idsOf(t types.EntityType, r *Rule) (ids map[string]bool, all bo
 }
 
 func (l *linter) checkEntities(r *Rule) {
-	named := r.named()
-	for i, uid := range named {
-		if uid.Type == actionType || slices.Index(named, uid) < i {
-			continue
-		}
+	told := map[types.EntityUID]bool{}
+	for _, uid := range r.named() {
 		id := string(uid.ID)
 		ids, all := l.idsOf(uid.Type, r)
-		if ids[id] {
+		if uid.Type == actionType || told[uid] || ids.Has(id) {
 			continue
 		}
-		advice := mistyped(id, ids)
-		if all {
-			advice = cmp.Or(advice, config.Suggest(id, maps.Keys(ids)), map[bool]string{true: "; correct it, or remove it", false: "; correct it, or add it to entities.json"}[uid.Type == registry.ToolType])
+		told[uid] = true
+		advice := ids.Mistyped(id)
+		switch {
+		case advice != "":
+		case strings.Contains(id, "*"):
+			advice = `; * is plain text in an id, so write "resource in" a folder or another parent`
+		case uid.Type == agentType:
+			advice = l.namedAgents.Mistyped(id)
+		case all:
+			advice = "; correct it, or add it to entities.json"
 		}
 		if advice != "" {
 			l.report.Warnf(r.findText(uid.ID), "%s names %v, which the workspace does not have%s", r.name(), uid, advice)
 		}
+	}
+	for _, label := range r.sought("labels") {
+		if l.Live == nil && !slices.Contains(l.given, label) {
+			l.report.Warnf(r.findText(types.String(label)), "%s looks for the label %q, which nothing has; give it to a tool in %s", r.name(), label, config.SettingsFile)
+		}
+	}
+	// Loading has spoken of a group that is not there at all.
+	if groups, _ := l.idsOf(groupType, r); r.Group != "" && l.members != nil && groups.Has(r.Group) && !l.members[Group(r.Group)] {
+		l.report.Warnf(r.findAnnotation(string(api.Escalate)), "nobody is in %v, so nobody can answer; check the parents in entities.json", Group(r.Group))
 	}
 }
 
@@ -126,9 +123,37 @@ func (l *linter) checkNames(r *Rule) {
 				sides := operands(n)
 				l.checkValues(r, sides[0], sides[1])
 				l.checkValues(r, sides[1], sides[0])
+				l.checkTypes(r, n, sides)
+			case ast.NodeTypeAccess:
+				l.checkRaw(r, i, n)
 			}
 			return true
 		})
+	}
+}
+
+// checkTypes finds two entities that can never be equal.
+func (l *linter) checkTypes(r *Rule, n ast.IsNode, sides []ast.IsNode) {
+	_, equal := n.(ast.NodeTypeEquals)
+	if _, unequal := n.(ast.NodeTypeNotEquals); !equal && !unequal || some(r.tools, func(g *governed) bool {
+		left, isEntity := l.typeOf(sides[0], g).(schema.EntityType)
+		right, alsoEntity := l.typeOf(sides[1], g).(schema.EntityType)
+		return !isEntity || !alsoEntity || left == right
+	}) {
+		return
+	}
+	l.report.Warnf(r.findWord(map[bool]string{true: "==", false: "!="}[equal]), `%s: %s and %s are of different types, so are never equal; for a member, write "in"`, r.name(), textOf(sides[0]), textOf(sides[1]))
+}
+
+// checkRaw finds a test of an argument as the caller spelled it, where the resource has its one spelling.
+func (l *linter) checkRaw(r *Rule, nth int, access ast.NodeTypeAccess) {
+	path, _ := argumentPath(access)
+	name := strings.Join(path, ".")
+	for g := range r.tools {
+		if g.Resource != nil && g.Resource.As != "" && slices.ContainsFunc(g.Resource.ID, func(id config.Template) bool { return slices.Contains(id.Names, name) }) {
+			l.report.Warnf(r.findIn(nth, string(access.Value)), `%s reads %q as the caller spelled it, and another spelling avoids it; test the resource, as in "resource in %s::..."`, r.name(), name, g.Resource.Type)
+			return
+		}
 	}
 }
 
@@ -140,9 +165,10 @@ func (l *linter) checkHas(r *Rule, nth int, has ast.NodeTypeHas) {
 		if isArgument {
 			shape := g.shapeAt(path)
 			if shape != nil {
-				maps.Insert(names, allTrue(shape.Names()))
+				for known := range shape.Names() {
+					names[known] = true
+				}
 			}
-			// An argument that only other tools have is no reason to stop looking.
 			return shape == nil && len(path) > 0 && g.Shape.Allows(path[0]) || shape != nil && shape.Allows(name)
 		}
 		t := l.typeOf(has.Arg, g)
@@ -160,10 +186,6 @@ func (l *linter) checkHas(r *Rule, nth int, has ast.NodeTypeHas) {
 	l.report.Warnf(r.findIn(nth, name), "%s: %s never has %q%s", r.name(), textOf(has.Arg), name, cmp.Or(config.Suggest(name, maps.Keys(names)), fix))
 }
 
-func allTrue(names iter.Seq[string]) iter.Seq2[string, bool] {
-	return func(yield func(string, bool) bool) { some(names, func(name string) bool { return !yield(name, true) }) }
-}
-
 type attribute struct {
 	of   schema.EntityType
 	name types.String
@@ -176,61 +198,66 @@ func (l *linter) checkValues(r *Rule, path, other ast.IsNode) {
 	if !fixed || !isPath {
 		return
 	}
-	known, all := l.valuesOf(r, access)
 	for _, text := range textsIn(value) {
-		if known[text] {
-			continue
-		}
-		if all {
-			l.report.Warnf(r.findText(types.String(text)), "%s: %s is never %q%s", r.name(), textOf(path), text, config.Choices(text, slices.Sorted(maps.Keys(known))))
-		} else if advice := mistyped(text, known); advice != "" {
-			l.report.Warnf(r.findText(types.String(text)), "%s: nothing in the workspace has %q for %s%s", r.name(), text, textOf(path), advice)
+		if advice := l.adviseOn(r, access, text); advice != "" {
+			l.report.Warnf(r.findText(types.String(text)), "%s: %s is never %q in this workspace%s", r.name(), textOf(path), text, advice)
 		}
 	}
 }
 
-// valuesOf returns the texts that a path is known to have, and whether it can have no other.
-func (l *linter) valuesOf(r *Rule, access ast.NodeTypeAccess) (known map[string]bool, all bool) {
-	known = map[string]bool{}
+// adviseOn returns "" unless a path surely cannot have a text, or has one that is nearly the same.
+func (l *linter) adviseOn(r *Rule, access ast.NodeTypeAccess, text string) string {
+	var only []string
 	switch argument, isArgument := argumentPath(access); {
+	case textOf(access) == "context.local.date":
+		if _, err := time.Parse(time.DateOnly, text); err != nil {
+			return `; write a date as in "2030-12-25"`
+		}
 	case textOf(access) == "context.local.weekday":
 		for day := range time.Weekday(7) {
-			known[weekdayName(day)] = true
+			only = append(only, weekdayName(day))
 		}
-		return known, true
 	case textOf(access) == "context.scopes":
-		for _, g := range l.tools {
-			known[g.Scope] = true
+		if !l.scopes.Has(text) {
+			return l.scopes.Mistyped(text)
 		}
 	case isArgument:
-		all = !some(r.tools, func(g *governed) bool {
+		for g := range r.tools {
 			shape := g.shapeAt(argument)
 			if shape != nil && shape.Items != nil {
 				shape = shape.Items
 			}
-			for _, value := range cmp.Or(shape, &registry.Shape{}).Enum {
-				known[fmt.Sprint(value)] = true
+			if shape == nil {
+				continue
+			} else if shape.Enum == nil {
+				return ""
 			}
-			return shape != nil && shape.Enum == nil
-		}) && len(known) > 0
+			for _, value := range shape.Enum {
+				only = append(only, fmt.Sprint(value))
+			}
+		}
 	default:
 		for g := range r.tools {
-			if owner, ok := l.typeOf(access.Arg, g).(schema.EntityType); ok {
-				return l.factValues(attribute{owner, access.Value}), false
+			if owner, ok := l.typeOf(access.Arg, g).(schema.EntityType); ok && !l.factValues(attribute{owner, access.Value}).Has(text) {
+				return l.factValues(attribute{owner, access.Value}).Mistyped(text)
 			}
 		}
 	}
-	return known, all
+	if only == nil || slices.Contains(only, text) {
+		return ""
+	}
+	return config.Choices(text, slices.Compact(slices.Sorted(slices.Values(only))))
 }
 
-func (l *linter) factValues(a attribute) map[string]bool {
+func (l *linter) factValues(a attribute) *Vocabulary {
 	if l.values[a] == nil {
-		l.values[a] = map[string]bool{}
+		var texts []string
 		for uid, entity := range l.Facts {
 			if value, has := entity.Attributes.Get(a.name); has && uid.Type == types.EntityType(a.of) {
-				maps.Insert(l.values[a], allTrue(slices.Values(textsIn(value))))
+				texts = append(texts, textsIn(value)...)
 			}
 		}
+		l.values[a] = VocabularyOf(slices.Values(texts))
 	}
 	return l.values[a]
 }

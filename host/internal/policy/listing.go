@@ -61,7 +61,7 @@ func (o Outlook) Open(r *Rule) (conditions []string) {
 
 // vague is a request of which only the caller is known.
 func (s *Set) vague(g *governed, facts types.EntityGetter, principal, agent, scopes types.Value) eval.Env {
-	env := eval.Env{Entities: withActions{facts, s.actions}, Principal: principal, Action: g.action, Resource: unknown, Context: unknown}
+	env := eval.Env{Entities: seen{s, facts}, Principal: principal, Action: g.action, Resource: unknown, Context: unknown}
 	if g.Resource == nil {
 		env.Resource = g.Entity()
 	}
@@ -109,7 +109,7 @@ func (g *governed) outlook(env eval.Env) Outlook {
 	return o
 }
 
-// foresee says when a rule matches, and when it is known to fail.
+// foresee says when a rule matches, and when it fails.
 func (g *governed) foresee(env eval.Env, r *Rule) (matches, fails likelihood) {
 	rest, possible := eval.PartialPolicy(env, r.tree())
 	if !possible {
@@ -137,7 +137,10 @@ func (g *governed) foresee(env eval.Env, r *Rule) (matches, fails likelihood) {
 			return never, min(matches, sometimes)
 		}
 	}
-	return min(matches, holds(rest)), never
+	if slices.ContainsFunc(rest.Conditions, g.canFail) {
+		fails = min(matches, sometimes)
+	}
+	return min(matches, holds(rest)), fails
 }
 
 // foreseeTerm is foresee for one term, which never holds if it fails.
@@ -172,4 +175,20 @@ func (g *governed) ofType(t types.EntityType, then likelihood) likelihood {
 		return never
 	}
 	return then
+}
+
+// canFail reports whether what is left of a valid condition has a step that fails for some values, as by overflow, or for a resource with no facts.
+func (g *governed) canFail(c ast.ConditionType) (found bool) {
+	ast.Inspect(ast.NewNode(c.Body), func(n ast.IsNode) bool {
+		switch n := n.(type) {
+		case ast.NodeTypeAdd, ast.NodeTypeSub, ast.NodeTypeMult, ast.NodeTypeNegate, ast.NodeTypeExtensionCall:
+			_, fixed := constant(n)
+			found = found || comparison(n) == "" && !fixed
+		case ast.NodeTypeAccess:
+			of, _ := n.Arg.(ast.NodeTypeVariable)
+			found = found || of.Name == "resource" && g.Resource != nil && g.Resource.Missing == "empty"
+		}
+		return !found
+	})
+	return found
 }

@@ -61,19 +61,23 @@ func (r *Rule) findText(text types.String) config.Place {
 	return r.find(regexp.MustCompile(`("`+regexp.QuoteMeta(string(text))+`")`), 0)
 }
 
-// findIn is findWord within one of the rule's conditions. An empty word stands for the first attribute or function in that.
+// findIn is findWord within one of the rule's conditions. An empty word stands for the first attribute that is read there.
 func (r *Rule) findIn(nth int, word string) config.Place {
 	terms := r.conditions()
 	ast.Inspect(ast.NewNode(terms[nth].node), func(n ast.IsNode) bool {
 		if access, ok := n.(ast.NodeTypeAccess); ok && word == "" {
 			word = string(access.Value)
 		}
-		return word == ""
+		_, onlyTested := n.(ast.NodeTypeHas)
+		return word == "" && !onlyTested
 	})
 	if word == "" {
 		return r.find(regexp.MustCompile(`\b(when|unless)\b`), 0)
 	}
-	pattern, skip := wordPattern(word), 0
+	pattern, skip := regexp.MustCompile(`\.\s*(`+regexp.QuoteMeta(word)+`)\b`), 0
+	if text := terms[nth].String(); !pattern.MatchString(text) {
+		pattern = wordPattern(word)
+	}
 	for _, earlier := range terms[:nth] {
 		skip += len(pattern.FindAllString(earlier.String(), -1))
 	}

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -65,6 +66,12 @@ type Set struct {
 	counters []string
 	zone     config.Zone
 	rules    []*Rule
+	// ruleless are the files that are empty, as a failed save leaves one.
+	ruleless []string
+	// given are the labels that tools and facts have.
+	given []string
+	// pathTypes are those of the resources that are paths.
+	pathTypes map[types.EntityType]bool
 }
 
 // Rules returns all rules, in the order of their files.
@@ -73,6 +80,17 @@ func (s *Set) Rules() []*Rule { return s.rules }
 // Load parses and validates the source. The Set is usable only if report has no error.
 func Load(source Source, report *config.Report) *Set {
 	s := &Set{actions: actionEntities(source.Tools), counters: source.Counters, zone: source.Zone}
+	s.pathTypes = map[types.EntityType]bool{}
+	for _, tool := range source.Tools {
+		if tool.Resource != nil && tool.Resource.As == "path" {
+			s.pathTypes[tool.ResourceType()] = true
+		}
+	}
+	for _, file := range source.Policies {
+		if len(bytes.TrimSpace(file.Content)) == 0 {
+			s.ruleless = append(s.ruleless, file.Name)
+		}
+	}
 	rules := parseRules(source.Policies, report)
 	facts := parseFacts(source.Entities, report)
 	declared := parseSchemas(source.Schemas, report)
@@ -83,12 +101,18 @@ func Load(source Source, report *config.Report) *Set {
 		return s
 	}
 	s.schema, s.declared = generateSchema(source, s.actions, rules, declared, facts, report), declared
+	for t := range s.pathTypes {
+		if entity, ok := s.schema.Entities[t]; ok && !slices.Contains(entity.ParentTypes, t) {
+			entity.ParentTypes = append(slices.Clip(entity.ParentTypes), t)
+			s.schema.Entities[t] = entity
+		}
+	}
 	s.validator = validate.New(s.schema, validate.WithStrict())
 	s.Facts = s.adopt(facts, source.Ceded, report)
 	s.rules, s.tools = rules, index(rules, source.Tools, s.actions)
 	s.validate(rules, report)
 	checkSpellings(source.Tools, rules, facts, report)
-	checkLabels(source, rules, facts, report)
+	s.given = checkLabels(source, rules, facts, report)
 
 	digests := make([]string, len(rules))
 	for i, r := range rules {
@@ -127,19 +151,6 @@ func actionEntities(tools map[string]*registry.Tool) types.EntityMap {
 	return entities
 }
 
-// withActions is the facts as Cedar sees them. No fact can speak for an action.
-type withActions struct {
-	facts   types.EntityGetter
-	actions types.EntityMap
-}
-
-func (w withActions) Get(uid types.EntityUID) (types.Entity, bool) {
-	if uid.Type == actionType {
-		return w.actions.Get(uid)
-	}
-	return w.facts.Get(uid)
-}
-
 // lineage returns an entity and all of its ancestors.
 func lineage(facts types.EntityGetter, uid types.EntityUID) []types.EntityUID {
 	found, seen := []types.EntityUID{uid}, map[types.EntityUID]bool{uid: true}
@@ -154,17 +165,28 @@ func lineage(facts types.EntityGetter, uid types.EntityUID) []types.EntityUID {
 	return found
 }
 
-// Users lists those in the files' facts, and those that a rule names.
-func (s *Set) Users() []string {
-	ids := s.ids(userType)
+// Names lists the ids of a type that the files' facts have, and those that a rule names.
+func (s *Set) Names(entityType string) []string {
+	ids := s.ids(types.EntityType(entityType))
 	for _, r := range s.rules {
-		for _, uid := range r.named() {
-			if uid.Type == userType {
+		for _, uid := range append(r.named(), Group(r.Group)) {
+			if string(uid.Type) == entityType && uid.ID != "" {
 				ids[string(uid.ID)] = true
 			}
 		}
 	}
 	return slices.Sorted(maps.Keys(ids))
+}
+
+// Scopes lists those that a tool needs, or a rule may look for.
+func (s *Set) Scopes() (scopes []string) {
+	for _, g := range s.tools {
+		scopes = append(scopes, g.Scope)
+	}
+	for _, r := range s.rules {
+		scopes = append(scopes, r.sought("scopes")...)
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(scopes))), func(scope string) bool { return scope == "" })
 }
 
 // InGroup reports whether a user belongs to a group, directly or not.

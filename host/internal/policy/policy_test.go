@@ -40,8 +40,9 @@ func load(t testing.TB, policies string) *policy.Set {
 	report, m := &config.Report{}, &config.Manifest{}
 	config.Decode("plugin.yaml", []byte(manifest), m, report)
 	doc := config.Tool{Resource: &config.Resource{Type: "Doc", ID: []config.Template{{Texts: []string{"x"}}}}}
+	anyDoc := config.Tool{Resource: &config.Resource{Type: "Doc", ID: doc.Resource.ID, Missing: "empty"}}
 	set := policy.Load(policy.Source{
-		Tools:    registry.Load([]*config.Manifest{m}, map[string]config.Tool{"view": doc, "edit": doc, "erase": doc}, report),
+		Tools:    registry.Load([]*config.Manifest{m}, map[string]config.Tool{"view": doc, "edit": anyDoc, "erase": doc}, report),
 		Policies: []policy.File{{Name: "a.cedar", Content: []byte(policies)}},
 		Entities: []policy.File{{Name: "entities.json", Content: []byte(facts)}},
 	}, report)

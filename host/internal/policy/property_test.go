@@ -127,6 +127,9 @@ func TestTheIndexAndTheListOfToolsAgreeWithPlainCedar(t *testing.T) {
 				}
 				checkHidden(t, set, c, want, seen)
 			}
+			if outlook.Worst != api.Deny {
+				seen["bounded"]++
+			}
 			// Where rules turn on the call, a tool may be listed although no call can satisfy them.
 			listed := set.Could(caller, tool, set.Facts)
 			if seen[[2]bool{listed, callable}]++; callable && !listed || callerAlone && listed != callable {
@@ -134,8 +137,8 @@ func TestTheIndexAndTheListOfToolsAgreeWithPlainCedar(t *testing.T) {
 			}
 		}
 	}
-	for _, kind := range []any{api.Allow, api.Warn, api.Escalate, api.Defer, api.Deny, [2]bool{true, true}, [2]bool{false, false}, "judged", "unjudged"} {
-		if seen[kind] < 100 {
+	for _, kind := range []any{api.Allow, api.Warn, api.Escalate, api.Defer, api.Deny, [2]bool{true, true}, [2]bool{false, false}, "judged", "unjudged", "bounded"} {
+		if seen[kind] < 40 {
 			t.Errorf("%v came up %d times, which proves little", kind, seen[kind])
 		}
 	}

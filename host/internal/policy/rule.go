@@ -2,9 +2,7 @@ package policy
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/cedar-policy/cedar-go"
@@ -81,27 +79,6 @@ func parseRules(files []File, report *config.Report) []*Rule {
 	return rules
 }
 
-// Cedar's parsers give the position only in their message.
-var parserPosition = regexp.MustCompile(`^.*?:(\d+):(\d+):? *`)
-
-func syntaxError(file File, err error) error {
-	at, message := config.Place{File: file.Name}, err.Error()
-	if match := parserPosition.FindStringSubmatch(message); match != nil {
-		at.Line, _ = strconv.Atoi(match[1])
-		at.Column, _ = strconv.Atoi(match[2])
-		message = message[len(match[0]):]
-	}
-	message = strings.Replace(message, `"": exact got `, "the file ends", 1)
-	message = strings.Replace(message, "exact got", "found", 1)
-	message = strings.Replace(message, " want ", " where Cedar needs ", 1)
-	if strings.ContainsAny(string(file.Content), "“”") {
-		message += `; write quotes as ", not “ or ”`
-	} else if strings.ContainsRune(string(file.Content), '\u00a0') {
-		message += "; the file has a no-break space, so type a plain one"
-	}
-	return at.Errorf("this is not valid Cedar: %s", message)
-}
-
 func (r *Rule) read(p *cedar.Policy, report *config.Report) {
 	position, annotations := p.Position(), p.Annotations()
 	r.Outcome, r.policy, r.Digest = api.Deny, p, capabilities.Digest(p.MarshalCedar())
@@ -176,17 +153,6 @@ func (r *Rule) actions() []types.EntityUID {
 		return append([]types.EntityUID{}, scope.Entities...)
 	}
 	return nil
-}
-
-// group returns what a principal must be in, for the rule to match.
-func (r *Rule) group() (types.EntityUID, bool) {
-	switch scope := r.tree().Principal.(type) {
-	case ast.ScopeTypeIn:
-		return scope.Entity, scope.Entity.Type != userType
-	case ast.ScopeTypeIsIn:
-		return scope.Entity, scope.Entity.Type != userType
-	}
-	return types.EntityUID{}, false
 }
 
 // anchor returns the entity that a resource must be, or be in, for the rule to match.

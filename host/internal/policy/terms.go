@@ -168,15 +168,3 @@ func constant(n ast.IsNode) (types.Value, bool) {
 	value, err := eval.Eval(n, eval.Env{})
 	return value, err == nil
 }
-
-// canFail reports whether a valid condition has a step that some values make fail, as by overflow.
-func canFail(c ast.ConditionType) (found bool) {
-	ast.Inspect(ast.NewNode(c.Body), func(n ast.IsNode) bool {
-		switch n.(type) {
-		case ast.NodeTypeAdd, ast.NodeTypeSub, ast.NodeTypeMult, ast.NodeTypeNegate, ast.NodeTypeExtensionCall:
-			found = found || comparison(n) == ""
-		}
-		return !found
-	})
-	return found
-}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -43,16 +44,24 @@ func (s *Set) validate(rules []*Rule, report *config.Report) {
 		if err == nil {
 			continue
 		}
-		for fault := range strings.SplitSeq(err.Error(), "\n") {
+		// A rule for many tools has the same fault for each.
+		faults, told := strings.Split(err.Error(), "\n"), map[string]bool{}
+		for _, fault := range faults {
+			kind := forTool.ReplaceAllString(fault, "")
+			switch {
+			case told[kind] || report.Full():
 			// Removing a plugin can leave a rule with no tool for its resource.
-			if strings.Contains(fault, "unable to find an applicable action") {
-				report.Warnf(r.place, "%s never matches: none of its tools has such a principal and resource", r.name())
-			} else {
-				report.Errorf(r.findFault(validator, fault), "%s: %s%s", r.name(), fault, s.advice(fault))
+			case strings.Contains(fault, "unable to find an applicable action"):
+				report.Warnf(r.place, `%s never matches: none of its tools has such a principal and resource; the principal is a User, and is "in" a Group`, r.name())
+			default:
+				report.Errorf(r.findFault(validator, fault), "%s: %s%s", r.name(), strings.ReplaceAll(fault, "__cedar::internal::", ""), s.advice(r, fault))
 			}
+			told[kind] = true
 		}
 	}
 }
+
+var forTool = regexp.MustCompile(` for Action::"[^"]*"`)
 
 // ids returns those of a type that the facts have, or have as a parent.
 func (s *Set) ids(t types.EntityType) map[string]bool {
@@ -69,12 +78,13 @@ func (s *Set) ids(t types.EntityType) map[string]bool {
 
 // validatorFor knows only the actions that concern a rule. Cedar's would go through all of them for each rule.
 func (s *Set) validatorFor(r *Rule) *validate.Validator {
-	if r.actions() == nil {
-		return s.validator
-	}
 	narrow, concern := *s.schema, slices.Concat(r.actions(), r.mentions)
 	for g := range r.tools {
 		concern = append(concern, g.action)
+	}
+	// For many, making one costs more than it saves.
+	if r.actions() == nil || len(concern) > 50 {
+		return s.validator
 	}
 	narrow.Actions = map[types.EntityUID]schema.Action{}
 	for _, start := range concern {
@@ -132,10 +142,25 @@ func (s *Set) warnOfAbsentActions(r *Rule, report *config.Report) {
 
 var quotedName = regexp.MustCompile("`([^`]+)`")
 
+const decimalAdvice = `compare a decimal as in .greaterThan(decimal("500.0"))`
+
+var typeAdvice = []struct {
+	fault  *regexp.Regexp
+	advice string
+}{
+	{regexp.MustCompile(`AnyEntity`), `"in" is for entities, so for text write ["a", "b"].contains(x)`},
+	{regexp.MustCompile(`expected Set.* but saw String`), `match text as in like "*part*"`},
+	{regexp.MustCompile(`(saw|expected|types|and) decimal|decimal value`), decimalAdvice},
+	{regexp.MustCompile(`duration`), `write a duration as in duration("17h30m")`},
+	{regexp.MustCompile(`(?:types|and) Agent`), `write an agent as in Agent::"name"`},
+}
+
 // advice adds the likely fix to one of the validator's messages.
-func (s *Set) advice(fault string) string {
-	if strings.Contains(fault, "but saw decimal") {
-		return `; compare a decimal as in .greaterThan(decimal("500.0"))`
+func (s *Set) advice(r *Rule, fault string) string {
+	for _, known := range typeAdvice {
+		if known.fault.MatchString(fault) {
+			return "; " + known.advice
+		}
 	}
 	name := faultyName(fault)
 	if name == "" {
@@ -144,7 +169,7 @@ func (s *Set) advice(fault string) string {
 	names := map[string]bool{}
 	switch {
 	case strings.Contains(fault, "optional attribute"):
-		return `; test for it first, as in "... has ` + name + ` && ..."` + s.lacking(name, fault)
+		return `; test for it first, as in "... has ` + name + ` && ..."` + s.lacking(name, fault) + `; Cedar sees such a test only before && in the same braces, so to cover absence use unless`
 	case strings.Contains(fault, "unrecognized entity type"):
 		for known := range s.schema.Entities {
 			names[string(known)] = true
@@ -152,6 +177,10 @@ func (s *Set) advice(fault string) string {
 		return config.Choices(name, slices.Sorted(maps.Keys(names)))
 	case !strings.Contains(fault, "not found"):
 		return ""
+	case r.reads.readsAt("local", name):
+		return config.Choices(name, []string{"date", "time", "weekday"})
+	case r.reads.readsAt("usage", name):
+		return cmp.Or(config.Suggest(name, slices.Values(s.counters)), "; declare the counter under usage in "+config.SettingsFile)
 	}
 	for _, entity := range s.schema.Entities {
 		attributeNames(entity.Shape, names)
@@ -163,9 +192,6 @@ func (s *Set) advice(fault string) string {
 	}
 	if suggestion := config.Suggest(name, maps.Keys(names)); suggestion != "" && !names[name] {
 		return suggestion
-	}
-	if strings.Contains(quotedName.FindString(fault), "usage") {
-		return "; declare the counter under usage in " + config.SettingsFile
 	}
 	return `; narrow the rule to the tools and entities that have it, or test with "has" first`
 }

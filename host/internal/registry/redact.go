@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -44,7 +45,7 @@ type Hidden struct{}
 var keyedDigest = regexp.MustCompile(`^hmac:[0-9a-f]{64}$`)
 
 // Recorded reads what Redacted wrote, and returns the paths of what is Hidden in it. If
-// that is everything, as for no input, the one path is "". It checks no schema.
+// that is everything, as for no input, the one path is "". With nothing hidden, use Arguments.
 func Recorded(input []byte) (_ *Arguments, hidden []string) {
 	var mark func(value any, path []string) any
 	mark = func(value any, path []string) any {
@@ -63,6 +64,9 @@ func Recorded(input []byte) (_ *Arguments, hidden []string) {
 			}
 		}
 		return value
+	}
+	if len(input) > 0 && !bytes.Contains(input, []byte(`"digest":"hmac:`)) {
+		return nil, nil
 	}
 	parsed, _ := Parse(input)
 	values, ok := mark(parsed, nil).(map[string]any)

@@ -1,6 +1,7 @@
 package workbench
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
@@ -8,6 +9,8 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/policy"
+	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
 // AnyoneElse stands for the users who are not in the files' facts.
@@ -27,6 +30,7 @@ type Access struct {
 type Condition struct {
 	Rule    string      `json:"rule"`
 	Outcome api.Outcome `json:"outcome"`
+	Group   string      `json:"group,omitzero"`
 	When    []string    `json:"when"`
 }
 
@@ -42,8 +46,12 @@ func (b Bench) Access(caller api.Caller, name string) (Access, error) {
 	}
 	outlook := b.Policy.Foresee(caller, name, facts)
 	a := Access{User: caller.User, Tool: name, Scope: tool.Scope, Best: outlook.Best, Worst: outlook.Worst}
+	_, err = tool.Grants(&registry.Arguments{}, caller.User, []types.EntityUID{{}}, facts)
+	if errors.As(err, new(*workspace.MissingFactError)) && a.Worst != api.Deny {
+		a.Worst = api.Defer
+	}
 	for _, rule := range outlook.Rules {
-		a.Rules = append(a.Rules, Condition{rule.ID, rule.Outcome, outlook.Open(rule)})
+		a.Rules = append(a.Rules, Condition{rule.ID, rule.Outcome, rule.Group, outlook.Open(rule)})
 	}
 	return a, nil
 }
@@ -62,7 +70,7 @@ func (b Bench) WhatMay(caller api.Caller) (all []Access, _ error) {
 
 // WhoMay lists those who may call a tool, among the users that the facts or the rules name.
 func (b Bench) WhoMay(caller api.Caller, tool string) (all []Access, _ error) {
-	for _, caller.User = range append(b.Policy.Users(), policy.Stranger) {
+	for _, caller.User = range append(b.Policy.Names("User"), policy.Stranger) {
 		a, err := b.Access(caller, tool)
 		if err != nil {
 			return nil, err

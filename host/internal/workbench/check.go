@@ -3,6 +3,7 @@ package workbench
 import (
 	"cmp"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 
@@ -36,8 +37,9 @@ func Check(dir, candidates string) (*workspace.Workspace, []Finding) {
 	w := workspace.Read(dir, candidates, report)
 	if w != nil {
 		w.Lint(report)
+		names := namesIn(w)
 		for _, file := range w.Suites {
-			readSuite(dir, file, w, report)
+			readSuite(dir, file, names, report)
 		}
 	}
 	return w, Findings(dir, report)
@@ -72,7 +74,7 @@ func Findings(dir string, report *config.Report) (all []Finding) {
 func (f *Finding) quote(line string) {
 	const around = 80
 	// A setting may be a password that should not have been written there.
-	if f.File == config.SettingsFile {
+	if path.Base(f.File) == config.SettingsFile {
 		return
 	}
 	letters := []rune(strings.ReplaceAll(line, "\t", " "))

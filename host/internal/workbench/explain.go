@@ -51,6 +51,10 @@ func (b Bench) explain(v Verdict, all bool) *Explanation {
 		if t.State != policy.Missed {
 			return 0
 		}
+		// No call of this tool comes any nearer.
+		if slices.ContainsFunc(t.Steps, func(s policy.Step) bool { return s.Condition == "context.egress" }) {
+			return len(t.Steps) + 1
+		}
 		return len(t.Steps)
 	}
 	restricts := func(t policy.Trace) int { return map[bool]int{true: 1}[t.Outcome != api.Allow] }
@@ -70,9 +74,11 @@ func (b Bench) explain(v Verdict, all bool) *Explanation {
 }
 
 // Kind names a rule by what it does.
-func Kind(outcome api.Outcome) string {
+func Kind(outcome api.Outcome, group string) string {
 	if outcome == api.Allow {
 		return "permit"
+	} else if group != "" {
+		return "escalate to " + group
 	}
 	return string(outcome)
 }
@@ -86,12 +92,15 @@ func (e *Explanation) Lines() (lines []string) {
 	if e.Detail != "" {
 		say("%s", e.Detail)
 	}
+	if e.Outcome == api.Deny && len(e.Reasons) == 0 && slices.ContainsFunc(e.Rules, func(t policy.Trace) bool { return t.State == policy.Matched && t.Outcome != api.Allow }) {
+		say("Such a caller is told no reason, even of a rule that matched.")
+	}
 	for _, t := range e.Rules {
 		about := ""
 		if len(e.Resources) > 1 {
 			about = " for " + t.Resource
 		}
-		say("%-7s  %s (%s, %s)%s", t.State, t.Rule, Kind(t.Outcome), t.Place, about)
+		say("%-7s  %s (%s, %s)%s", t.State, t.Rule, Kind(t.Outcome, t.Group), t.Place, about)
 		for _, step := range t.Steps {
 			say("           %s%s", map[string]string{policy.Missed: "false: ", policy.Failed: "error: "}[t.State], step.Condition)
 			if step.Values != nil {
@@ -100,7 +109,7 @@ func (e *Explanation) Lines() (lines []string) {
 		}
 	}
 	if e.Others > 0 {
-		say("Rules for this tool that are further from matching: %d.", e.Others)
+		say("Rules for this tool that are further from matching: %d. \"policy explain --all\" shows them.", e.Others)
 	}
 	return lines
 }

@@ -38,22 +38,17 @@ type past struct {
 	// labels has when each expires, by user and agent.
 	labels map[string]map[label.Held]time.Time
 	// undone are the calls that may yet run, by correlation id.
-	undone map[string]deed
-	swept  time.Time
+	undone recent[deed]
 }
 
 type deed struct {
 	holder  label.Holder
 	gives   []string
 	charges []usage.Charge
-	at      time.Time
 }
 
-// longestWait outlasts an approval.
-const longestWait = 25 * time.Hour
-
 func newPast(settings *config.Settings) *past {
-	return &past{settings: settings, tally: usage.Tally{}, labels: map[string]map[label.Held]time.Time{}, undone: map[string]deed{}}
+	return &past{settings: settings, tally: usage.Tally{}, labels: map[string]map[label.Held]time.Time{}}
 }
 
 // reach is how far back a call can matter to a later one.
@@ -77,12 +72,8 @@ func (p *past) recall(c *Call) {
 
 // expect notes what a call will add, if it turns out to have run.
 func (p *past) expect(decision *ledger.Record, c Call, v Verdict) {
-	if !decision.DryRun && decision.Status != api.Blocked && (v.gives != nil || v.charges != nil) {
-		p.undone[decision.CorrelationID] = deed{label.Holder{User: c.Caller.User, Agent: c.Caller.Agent}, v.gives, v.charges, c.Now}
-	}
-	if c.Now.Sub(p.swept) > time.Hour {
-		p.swept = c.Now
-		maps.DeleteFunc(p.undone, func(_ string, d deed) bool { return c.Now.Sub(d.at) > longestWait })
+	if !decision.DryRun && decision.Status == "" && (v.gives != nil || v.charges != nil) {
+		p.undone.put(decision.CorrelationID, deed{label.Holder{User: c.Caller.User, Agent: c.Caller.Agent}, v.gives, v.charges}, c.Now, time.Hour)
 	}
 }
 
@@ -91,15 +82,15 @@ func (p *past) follow(r *ledger.Record) {
 	if r.Action == label.ClearAction {
 		maps.DeleteFunc(p.labels[r.User], func(held label.Held, _ time.Time) bool { return r.Agent == "" || r.Agent == held.Agent })
 	}
-	d, expected := p.undone[r.CorrelationID]
+	d, expected := p.undone.get(r.CorrelationID)
 	if !expected || r.Stage != ledger.Execution {
 		return
 	}
-	if delete(p.undone, r.CorrelationID); r.Status == api.Blocked {
+	if delete(p.undone.kept, r.CorrelationID); r.Status == api.Blocked {
 		return
 	}
 	// The host gives the amount of a failed call back, unless something left the sandbox.
-	if r.Status == api.Success || len(r.Answers) > len(r.Undone) || r.Code == api.ToolOutcomeUnknown {
+	if left := r.Status == api.Success || len(r.Answers) > len(r.Undone) || r.Code == api.ToolOutcomeUnknown; left && r.ReplayOf == "" {
 		p.tally.Add(d.holder.User, d.charges, r.Time)
 	}
 	for _, name := range d.gives {

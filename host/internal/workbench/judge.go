@@ -72,6 +72,8 @@ type Call struct {
 
 	// recorded is its decision, if the input is as the ledger has it.
 	recorded *ledger.Record
+	// repeats is set if an earlier call's result answered it, so that it is not counted again.
+	repeats bool
 }
 
 // A Verdict is what policy makes of a Call.
@@ -98,7 +100,20 @@ func (b Bench) tool(name string) (*workspace.Tool, error) {
 }
 
 // Judge takes a call as far as the host does before it asks anybody. An error is that of the facts.
-func (b Bench) Judge(c Call) (v Verdict, _ error) {
+func (b Bench) Judge(c Call) (Verdict, error) {
+	v, err := b.judge(c)
+	if caller := v.request.Caller; err == nil && caller.User != "" && (v.Outcome == Invalid || v.Outcome == Unknown) {
+		facts, err := b.factsFor(caller, func() []types.EntityUID { return b.Policy.Roots(caller, c.Tool, nil) })
+		if err == nil && !b.Policy.Could(caller, c.Tool, facts) {
+			v.hiddenFrom, v.Decision = nil, policy.Decision{Outcome: api.Deny, Detail: "no call of this tool is permitted to this caller; besides, " + v.Detail}
+		}
+		return v, err
+	}
+	return v, err
+}
+
+// judge tells of a fault in the input even to a caller whom the host would only deny.
+func (b Bench) judge(c Call) (v Verdict, _ error) {
 	c.Caller.Agent = cmp.Or(c.Caller.Agent, api.DefaultAgent)
 	tool, err := b.tool(c.Tool)
 	if err != nil {
@@ -115,7 +130,7 @@ func (b Bench) Judge(c Call) (v Verdict, _ error) {
 	if r.Facts, err = b.factsFor(c.Caller, func() []types.EntityUID { return b.Policy.Roots(c.Caller, c.Tool, r.Resources) }); err != nil {
 		return v, err
 	}
-	own, err := policy.LabelsOf(r.Resources, r.Facts)
+	own, err := b.Policy.LabelsOf(r.Resources, r.Facts)
 	if err != nil {
 		v.Decision = policy.FactsUnavailable(err)
 		return v, nil
@@ -125,7 +140,7 @@ func (b Bench) Judge(c Call) (v Verdict, _ error) {
 	v.gives = label.Union(own, tool.Labels)
 	if r.History = (policy.History{Labels: label.Union(c.Labels, v.gives), Usage: spent.With(v.charges)}); c.recorded != nil {
 		r.Labels = label.Union(r.Labels, c.recorded.Labels)
-		maps.Copy(r.Usage, c.recorded.Usage)
+		maps.Copy(r.Usage, b.recordedUsage(c))
 	}
 	return b.decide(tool, arguments, v), nil
 }
@@ -140,8 +155,11 @@ func (b Bench) read(tool *workspace.Tool, c Call, v *Verdict) (arguments *regist
 	r := &v.request
 	if c.recorded != nil {
 		arguments, r.Hidden = registry.Recorded(c.Input)
-	} else if arguments, err = tool.Arguments(c.Input); err != nil {
-		return nil, err
+	}
+	if r.Hidden == nil {
+		if arguments, err = tool.Arguments(c.Input); err != nil {
+			return nil, err
+		}
 	}
 	r.Input = arguments.Values
 	if r.Resources, err = tool.Resources(arguments); err != nil && r.Hidden != nil {
@@ -150,12 +168,26 @@ func (b Bench) read(tool *workspace.Tool, c Call, v *Verdict) (arguments *regist
 	if err != nil {
 		return nil, err
 	}
-	counters := slices.Clone(tool.Counters)
+	counters := tool.Counters
 	if r.Hidden != nil {
-		counters = slices.DeleteFunc(counters, func(name string) bool { return c.recorded.Usage[name] > 0 && b.Settings.Usage[name].Sum != "" })
+		// An amount may be lost with the input, and is needed only if a rule reads a total that is not on record.
+		counters = slices.DeleteFunc(slices.Clone(counters), func(name string) bool {
+			sum := b.Settings.Usage[name].Sum
+			return sum != "" && arguments.Lookup(sum) == nil && (!b.Policy.Heeds(tool.Name).Usage || b.recordedUsage(c)[name] > 0)
+		})
 	}
-	v.charges, err = usage.ChargesOf(counters, b.Settings.Usage, arguments.Lookup)
+	if v.charges, err = usage.ChargesOf(counters, b.Settings.Usage, arguments.Lookup); c.repeats {
+		v.charges = nil
+	}
 	return arguments, err
+}
+
+// recordedUsage is of use only while the counters mean what they did.
+func (b Bench) recordedUsage(c Call) map[string]int64 {
+	if c.recorded.Counters != b.Counters() {
+		return nil
+	}
+	return c.recorded.Usage
 }
 
 func recordedResources(names []string, tool *workspace.Tool) ([]types.EntityUID, error) {
@@ -198,4 +230,15 @@ func (v Verdict) reasons() []string {
 		ids[i] = rule.ID
 	}
 	return ids
+}
+
+// approvers are the groups of its escalations, in order, with one entry for each person.
+func (v Verdict) approvers() (groups []string) {
+	for _, rule := range v.Rules {
+		if rule.Group != "" {
+			groups = append(groups, rule.Group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
 }

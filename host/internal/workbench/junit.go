@@ -2,6 +2,7 @@ package workbench
 
 import (
 	"encoding/xml"
+	"slices"
 	"strings"
 )
 
@@ -36,11 +37,11 @@ type junitFailure struct {
 	Text    string `xml:",chardata"`
 }
 
-// JUnit writes the run in the form that CI systems show.
-func (run *TestRun) JUnit() ([]byte, error) {
-	all := junitSuites{junitCounts: junitCounts{Name: "toolgate policy test", Tests: len(run.Cases), Failures: run.Failed}}
+// JUnit writes the run, and any further cases, in the form that CI systems show.
+func (run *TestRun) JUnit(further ...Case) ([]byte, error) {
+	all := junitSuites{junitCounts: junitCounts{Name: "toolgate policy test", Tests: len(run.Cases) + len(further)}}
 	var suite *junitSuite
-	for _, c := range run.Cases {
+	for _, c := range slices.Concat(run.Cases, further) {
 		if suite == nil || suite.Name != c.File {
 			suite = &junitSuite{junitCounts: junitCounts{Name: c.File}}
 			all.Suites = append(all.Suites, suite)
@@ -48,7 +49,7 @@ func (run *TestRun) JUnit() ([]byte, error) {
 		one := junitCase{Name: c.Name, Class: c.File, File: c.File, Line: c.Line}
 		if c.Failure != "" {
 			one.Failure = &junitFailure{c.Failure, strings.Join(c.Explanation.Lines(), "\n")}
-			suite.Failures++
+			suite.Failures, all.Failures = suite.Failures+1, all.Failures+1
 		}
 		suite.Tests, suite.Cases = suite.Tests+1, append(suite.Cases, one)
 	}

@@ -4,85 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/store"
 )
-
-// A Span chooses the calls of a ledger. The zero value chooses all.
-type Span struct {
-	// Until is outside.
-	Since, Until time.Time
-	User, Tool   string
-	// DryRuns keeps only those.
-	DryRuns bool
-	// Progress, if set, is told now and then what share of the ledger has been read.
-	Progress func(done, all int64)
-}
-
-func (s Span) has(proposal *ledger.Record) bool {
-	return s.during(proposal.Time) && (s.User == "" || s.User == proposal.User) && (s.Tool == "" || s.Tool == proposal.Tool) && (!s.DryRuns || proposal.DryRun)
-}
-
-func (s Span) during(t time.Time) bool {
-	return !t.Before(s.Since) && (s.Until.IsZero() || t.Before(s.Until))
-}
-
-// A walk goes through a ledger once. A call is a proposal with the decision that was committed together with it.
-type walk struct {
-	Span
-	// lead is how long before the span records are still of use.
-	lead time.Duration
-	call func(proposal, decision *ledger.Record) error
-	// other gets the records of the stages in also.
-	also  []ledger.Stage
-	other func(*ledger.Record)
-}
-
-func (w walk) through(ctx context.Context, from store.Reader) error {
-	last, err := ledger.LastSeq(from)
-	if err != nil {
-		return err
-	}
-	var proposal *ledger.Record
-	first := int64(-1)
-	if w.Progress != nil {
-		defer w.Progress(1, 1)
-	}
-	return ledger.List(from, ledger.Filter{}, func(text []byte) error {
-		seq, at, stage := ledger.Peek(text)
-		if first < 0 {
-			first = seq
-		}
-		if seq%4096 == 0 && w.Progress != nil {
-			w.Progress(seq-first, max(last, seq)-first+1)
-		}
-		paired := stage == ledger.Decision && proposal != nil && seq == proposal.Seq+1
-		if !paired && (at.Add(w.lead).Before(w.Since) || stage != ledger.Proposal && !slices.Contains(w.also, stage)) {
-			return ctx.Err()
-		}
-		r := &ledger.Record{}
-		if err := json.Unmarshal(text, r); err != nil {
-			return fmt.Errorf(`record %d cannot be read; run "toolgate audit verify": %w`, seq, err)
-		}
-		switch {
-		case stage == ledger.Proposal:
-			proposal = r
-		case paired:
-			return w.call(proposal, r)
-		default:
-			w.other(r)
-		}
-		return nil
-	})
-}
 
 // decided reports whether a decision was that of the rules, on a valid call.
 func decided(decision *ledger.Record) bool {
@@ -95,13 +25,6 @@ func outcomeOf(decision *ledger.Record) api.Outcome {
 		return Invalid
 	}
 	return decision.Outcome
-}
-
-func callOf(proposal, decision *ledger.Record) Call {
-	return Call{
-		Caller: api.Caller{User: proposal.User, Agent: proposal.Agent, Scopes: proposal.Scopes, Groups: proposal.Groups, Tenant: proposal.Tenant},
-		Tool:   proposal.Tool, Input: proposal.Input, Now: proposal.Time, recorded: decision,
-	}
 }
 
 func reasonsOf(decision *ledger.Record) (ids []string) {
@@ -122,33 +45,84 @@ type Recorded struct {
 	Version string      `json:"version,omitzero"`
 }
 
-// ExplainRecorded judges a recorded call again, as at its last decision, by the bench's policies and facts.
-func (b Bench) ExplainRecorded(from store.Reader, correlation string, all bool) (*Explanation, error) {
-	var proposal, decision *ledger.Record
-	if err := ledger.List(from, ledger.Filter{Correlation: correlation}, func(text []byte) error {
-		r := &ledger.Record{}
-		err := json.Unmarshal(text, r)
-		switch r.Stage {
-		case ledger.Proposal:
-			proposal = r
-		case ledger.Decision:
-			decision = r
+// rejudge goes through a span's rulings by the bench's policies and facts, each with the history that it would have had.
+func (b Bench) rejudge(ctx context.Context, from store.Reader, span Span, each func(r ruling, v *Verdict) error) error {
+	history := newPast(b.Settings)
+	w := walk{Span: span, other: history.follow}
+	remembers := slices.ContainsFunc(slices.Collect(maps.Keys(b.Tools)), func(tool string) bool { return b.Policy.Heeds(tool) != policy.Heeds{} })
+	if remembers {
+		w.lead, w.also = history.reach(), []ledger.Stage{ledger.Execution, ledger.Admin}
+	}
+	w.ruling = func(r ruling) error {
+		switch chosen := span.has(r.proposal); {
+		case !chosen && (!remembers || span.User != "" && span.User != r.proposal.User || !decided(r.decision)):
+			return nil
+		case !decided(r.decision):
+			return each(r, nil)
 		}
-		return err
-	}); err != nil {
+		call, err := b.callOf(from, r)
+		if err != nil {
+			return err
+		}
+		history.recall(&call)
+		v, err := b.Judge(call)
+		if remembers {
+			history.expect(r.decision, call, v)
+		}
+		if err != nil || !span.has(r.proposal) {
+			return err
+		}
+		return each(r, &v)
+	}
+	return w.through(ctx, from)
+}
+
+func (b Bench) callOf(from store.Reader, r ruling) (c Call, err error) {
+	p := r.proposal
+	c = Call{
+		Caller: api.Caller{User: p.User, Agent: p.Agent, Scopes: p.Scopes, Groups: p.Groups, Tenant: p.Tenant},
+		Tool:   p.Tool, Input: p.Input, Now: r.at(), recorded: r.decision,
+	}
+	if tool := b.Tools[p.Tool]; p.IdempotencyKey != "" && tool != nil && tool.Counters != nil {
+		var replay *ledger.Record
+		replay, err = latest(from, p.CorrelationID, func(r *ledger.Record) bool { return r.ReplayOf != "" && r.Code != api.IdempotencyConflict })
+		c.repeats = replay != nil
+	}
+	return c, err
+}
+
+var errFound = errors.New("that is the one")
+
+// ExplainRecorded judges a recorded call again, as at its last decision, by the bench's policies and facts.
+func (b Bench) ExplainRecorded(ctx context.Context, from store.Reader, correlation string, all bool) (*Explanation, error) {
+	proposal, proposalErr := latest(from, correlation, func(r *ledger.Record) bool { return r.Stage == ledger.Proposal })
+	decision, err := latest(from, correlation, func(r *ledger.Record) bool { return r.Stage == ledger.Decision })
+	if err := errors.Join(proposalErr, err); err != nil {
 		return nil, err
 	} else if proposal == nil || decision == nil {
 		return nil, errors.New(`the ledger has no decided call with that correlation id; see "toolgate audit list"`)
 	}
-	recorded := &Recorded{decision.Time, outcomeOf(decision), decision.Code, reasonsOf(decision), decision.Permits, cmp.Or(decision.Detail, decision.Message), decision.Version}
-	if decision.Resources == nil {
-		return &Explanation{User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Recorded: recorded}, nil
+	e := &Explanation{User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool}
+	switch {
+	case decision.Resources == nil:
+	// The record has only the history that the rules of its time read.
+	case decided(decision) && decision.Version != b.Version && b.Tools[proposal.Tool] != nil && b.Policy.Heeds(proposal.Tool) != policy.Heeds{}:
+		err = b.rejudge(ctx, from, Span{Since: proposal.Time, User: proposal.User}, func(r ruling, v *Verdict) error {
+			if r.decision.Seq != decision.Seq {
+				return nil
+			}
+			e = b.explain(*v, all)
+			return errFound
+		})
+	default:
+		var call Call
+		if call, err = b.callOf(from, ruling{proposal: proposal, decision: decision}); err == nil {
+			e, err = b.Explain(call, all)
+		}
 	}
-	call := callOf(proposal, decision)
-	if decision.Seq != proposal.Seq+1 {
-		call.Now = decision.Time
+	if err != nil && !errors.Is(err, errFound) {
+		return nil, err
 	}
-	e, err := b.Explain(call, all)
-	e.Recorded = recorded
-	return e, err
+	e.Recorded = &Recorded{decision.Time, outcomeOf(decision), decision.Code, reasonsOf(decision), decision.Permits, cmp.Or(decision.Detail, decision.Message), decision.Version}
+	return e, nil
 }

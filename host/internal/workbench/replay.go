@@ -3,13 +3,16 @@ package workbench
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/policy"
@@ -27,11 +30,13 @@ type Shift struct {
 
 // A Change is a recorded call whose outcome would not stay.
 type Change struct {
-	Correlation string    `json:"correlation_id"`
-	Time        time.Time `json:"time"`
-	User        string    `json:"user"`
-	Agent       string    `json:"agent"`
-	Tool        string    `json:"tool"`
+	Correlation string         `json:"correlation_id"`
+	Time        time.Time      `json:"time"`
+	User        string         `json:"user"`
+	Agent       string         `json:"agent"`
+	Tool        string         `json:"tool"`
+	Input       jsontext.Value `json:"input,omitzero"`
+	DryRun      bool           `json:"dry_run,omitzero"`
 	Shift
 	// Hidden has the arguments that are stored only as digests, or "" for all.
 	Hidden []string `json:"hidden,omitzero"`
@@ -58,48 +63,36 @@ type Replayed struct {
 
 // Replay judges recorded calls by the bench's policies and facts, and passes on each change as it is found.
 func (b Bench) Replay(ctx context.Context, from store.Reader, span Span, each func(Change) error) (*Replayed, error) {
-	total, groups, history := &Replayed{}, map[Shift]*Group{}, newPast(b.Settings)
-	w := walk{Span: span, other: history.follow}
-	remembers := slices.ContainsFunc(slices.Collect(maps.Keys(b.Tools)), func(tool string) bool { return b.Policy.Heeds(tool) != policy.Heeds{} })
-	if remembers {
-		w.lead, w.also = history.reach(), []ledger.Stage{ledger.Execution, ledger.Admin}
-	}
-	w.call = func(proposal, decision *ledger.Record) error {
-		chosen := span.has(proposal)
-		if chosen {
+	total, groups, counted := &Replayed{}, map[Shift]*Group{}, recent[struct{}]{}
+	err := b.rejudge(ctx, from, span, func(r ruling, v *Verdict) error {
+		if !r.again {
 			total.Calls++
 		}
-		if !decided(decision) || !chosen && !remembers {
+		if v == nil && !r.again {
+			total.Skipped++
+		}
+		if _, done := counted.get(r.decision.CorrelationID); done || v == nil || v.Outcome == outcomeOf(r.decision) && slices.Equal(v.approvers(), approversOf(r.decision)) {
 			return nil
 		}
-		call := callOf(proposal, decision)
-		history.recall(&call)
-		v, err := b.Judge(call)
-		if remembers {
-			history.expect(decision, call, v)
+		// Each of a call's decisions is judged, and the first that changes stands for it.
+		if r.decision.Approval != "" {
+			counted.put(r.decision.CorrelationID, struct{}{}, r.at(), longestWait)
+		} else {
+			counted.put(r.decision.CorrelationID, struct{}{}, r.at(), capabilities.Lifetime)
 		}
-		switch {
-		case err != nil || !chosen:
-			return err
-		case v.Outcome == outcomeOf(decision):
-			total.Unchanged++
-			return nil
-		case v.Outcome == Unknown:
-			total.Unknown++
-		default:
-			total.Changed++
-		}
-		shift := shiftOf(decision, v)
+		shift := shiftOf(r.decision, *v)
 		group := cmp.Or(groups[shift], &Group{Shift: shift})
-		groups[shift], group.Calls, group.seqs = group, group.Calls+1, append(group.seqs, proposal.Seq)
-		change := changeOf(proposal, shift)
+		groups[shift], group.Calls, group.seqs = group, group.Calls+1, append(group.seqs, r.proposal.Seq)
+		change := changeOf(r.proposal, shift)
 		if v.Outcome == Unknown {
 			change.Hidden = v.request.Hidden
+			total.Unknown++
+		} else {
+			total.Changed++
 		}
 		return each(change)
-	}
-	err := w.through(ctx, from)
-	total.Skipped = total.Calls - total.Unchanged - total.Changed - total.Unknown
+	})
+	total.Unchanged = max(total.Calls-total.Skipped-total.Changed-total.Unknown, 0)
 	total.Groups = slices.SortedFunc(maps.Values(groups), func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(a.Rule, b.Rule), b.Calls-a.Calls, cmp.Compare(a.seqs[0], b.seqs[0]))
 	})
@@ -107,7 +100,22 @@ func (b Bench) Replay(ctx context.Context, from store.Reader, span Span, each fu
 }
 
 func changeOf(proposal *ledger.Record, shift Shift) Change {
-	return Change{Correlation: proposal.CorrelationID, Time: proposal.Time, User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Shift: shift}
+	return Change{Correlation: proposal.CorrelationID, Time: proposal.Time, User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Input: jsontext.Value(proposal.Input), DryRun: proposal.DryRun, Shift: shift}
+}
+
+func approversOf(decision *ledger.Record) (groups []string) {
+	for _, ask := range decision.Asks {
+		if ask.Group != "" {
+			groups = append(groups, ask.Group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
+}
+
+// Loosens reports whether the calls would get further than they did.
+func (s Shift) Loosens() bool {
+	return s.To != Unknown && s.To != Invalid && (s.From == Invalid || policy.Stronger(s.To, s.From) > 0)
 }
 
 // shiftOf finds the rule to thank or blame.
@@ -135,14 +143,16 @@ func shiftOf(was *ledger.Record, now Verdict) Shift {
 		return blame("takes this input now", was.Tool)
 	case now.Failed != nil:
 		return blame("has an error", now.Failed.ID)
+	case s.To == s.From:
+		return blame(fmt.Sprintf("asks %v in place of %v", now.approvers(), approversOf(was)), deciding...)
 	case policy.Stronger(s.To, s.From) < 0 && deciding != nil:
 		return blame("matches now", deciding...)
-	case s.To == api.Deny && now.Missing != "":
-		return blame("lacks a fact now", was.Tool)
+	case s.To == api.Deny && now.Missing != "" && now.Missing != was.Missing:
+		return blame("is not in the facts now", strings.Split(now.Missing, `::"`)[0])
 	case s.To == api.Deny && was.Permits != nil:
 		return blame("no longer permits", was.Permits...)
 	case s.To == api.Deny:
-		return blame("is not permitted", was.Tool)
+		return blame("has no permit for this caller now", was.Tool)
 	case len(lifted) > 0:
 		return blame("no longer matches", lifted...)
 	case was.Reasons != nil:

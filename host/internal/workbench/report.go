@@ -43,7 +43,7 @@ type Volume struct {
 	Busiest  int `json:"busiest_day"`
 	Accepted int `json:"accepted"`
 	Rejected int `json:"rejected"`
-	// MedianWait is from a request to its last answer.
+	// MedianWait is from a request to its answer.
 	MedianWait float64 `json:"median_wait_seconds,omitzero"`
 
 	days  map[string]int
@@ -68,11 +68,10 @@ func (t table) rows() []*Outcomes {
 	return slices.SortedFunc(maps.Values(t), func(a, b *Outcomes) int { return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Name, b.Name)) })
 }
 
-// A request is an approval, with the last that was heard of it.
+// A request is an approval, with the rules that still wait.
 type request struct {
-	rules           []string
-	asked, answered time.Time
-	answer          string
+	open  []api.Ask
+	asked time.Time
 }
 
 // Other is the outcome of a call that was stopped before policy, and not for its input.
@@ -81,39 +80,50 @@ const Other api.Outcome = "other"
 // Summarise reads the ledger once.
 func Summarise(ctx context.Context, from store.Reader, span Span) (*Report, error) {
 	report, tools, rules, missing := &Report{}, table{}, table{}, table{}
-	volumes, requests := volumes{}, map[string]*request{}
+	volumes, requests := volumes{}, recent[*request]{}
 	err := walk{Span: span, also: []ledger.Stage{ledger.Approval}, other: func(r *ledger.Record) {
-		if asked := requests[r.Approval]; asked != nil && (r.Action == "accept" || r.Action == "reject") {
-			asked.answer, asked.answered = r.Action, r.Time
+		if asked, found := requests.get(r.CorrelationID); found {
+			volumes.answer(asked, r)
 		}
-	}, call: func(proposal, decision *ledger.Record) error {
-		if !span.has(proposal) {
+	}, ruling: func(r ruling) error {
+		decision := r.decision
+		if stopped := decision.Status == api.Blocked && decision.Code != api.ApprovalRejected; !span.has(r.proposal) || r.again && !stopped {
 			return nil
 		}
-		report.note(proposal)
-		outcome, tool := cmp.Or(outcomeOf(decision), Other), proposal.Tool
+		report.note(r.proposal)
+		outcome, tool := cmp.Or(outcomeOf(decision), Other), r.proposal.Tool
 		if decision.Code == api.ToolUnknown {
 			tool = "(unknown)"
 		}
 		tools.count(tool, outcome)
-		for _, rule := range slices.Concat(decision.Permits, reasonsOf(decision)) {
+		for _, rule := range rulesOf(decision) {
 			rules.count(rule, outcome)
-		}
-		if outcome == api.Deny && decision.Reasons == nil {
-			rules.count("(no permit)", outcome)
 		}
 		if decision.Missing != "" {
 			missing.count(decision.Missing, outcome)
 		}
-		if decision.Status == api.Pending && requests[decision.Approval] == nil {
+		if decision.Status == api.Pending {
 			if volumes.ask(decision); !decision.DryRun {
-				requests[decision.Approval] = &request{rules: decision.Asks, asked: proposal.Time}
+				requests.put(decision.CorrelationID, &request{decision.Asks, r.at()}, r.at(), longestWait)
 			}
 		}
 		return nil
 	}}.through(ctx, from)
-	report.Tools, report.Rules, report.Missing, report.Approvals = tools.rows(), rules.rows(), missing.rows(), volumes.rows(requests)
+	report.Tools, report.Rules, report.Missing, report.Approvals = tools.rows(), rules.rows(), missing.rows(), volumes.rows()
 	return report, err
+}
+
+// rulesOf also names the denials that no rule is given for.
+func rulesOf(decision *ledger.Record) []string {
+	switch {
+	case decision.Outcome != api.Deny || decision.Reasons != nil:
+		return slices.Concat(decision.Permits, reasonsOf(decision))
+	case decision.Failed != "":
+		return []string{decision.Failed + " (failed)"}
+	case slices.Contains(decision.Resources, decision.Missing):
+		return []string{"(missing resource)"}
+	}
+	return []string{"(no permit)"}
 }
 
 func (r *Report) note(proposal *ledger.Record) {
@@ -129,24 +139,32 @@ func (r *Report) note(proposal *ledger.Record) {
 type volumes map[string]*Volume
 
 func (all volumes) ask(decision *ledger.Record) {
-	for _, rule := range decision.Asks {
+	for _, ask := range decision.Asks {
+		rule := ask.Rule
 		v, day := cmp.Or(all[rule], &Volume{Rule: rule, days: map[string]int{}}), decision.Time.UTC().Format(time.DateOnly)
 		v.days[day]++
 		all[rule], v.Asked, v.Busiest = v, v.Asked+1, max(v.Busiest, v.days[day])
 	}
 }
 
-func (all volumes) rows(requests map[string]*request) []*Volume {
-	for _, r := range requests {
-		for _, rule := range r.rules {
-			switch v := all[rule]; r.answer {
-			case "accept":
-				v.Accepted, v.waits = v.Accepted+1, append(v.waits, r.answered.Sub(r.asked).Seconds())
-			case "reject":
-				v.Rejected, v.waits = v.Rejected+1, append(v.waits, r.answered.Sub(r.asked).Seconds())
-			}
+// answer counts the rules that an answer settles. A rejection settles all.
+func (all volumes) answer(asked *request, answer *ledger.Record) {
+	asked.open = slices.DeleteFunc(asked.open, func(ask api.Ask) bool {
+		v := all[ask.Rule]
+		switch {
+		case answer.Action == "reject":
+			v.Rejected++
+		case answer.Action == "accept" && !slices.Contains(answer.Asks, ask):
+			v.Accepted++
+		default:
+			return false
 		}
-	}
+		v.waits = append(v.waits, answer.Time.Sub(asked.asked).Seconds())
+		return true
+	})
+}
+
+func (all volumes) rows() []*Volume {
 	for _, v := range all {
 		if slices.Sort(v.waits); v.waits != nil {
 			v.MedianWait = v.waits[len(v.waits)/2]

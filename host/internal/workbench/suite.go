@@ -12,7 +12,6 @@ import (
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
-	"github.com/toolgate/toolgate/host/internal/identity"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/usage"
 	"github.com/toolgate/toolgate/host/internal/workspace"
@@ -43,7 +42,7 @@ type suiteCall struct {
 type cell struct{ user, agent, call string }
 
 // readSuite returns nil if it has added an error to the report.
-func readSuite(dir, file string, w *workspace.Workspace, report *config.Report) *suite {
+func readSuite(dir, file string, w *known, report *config.Report) *suite {
 	s, own := &suite{file: file, expected: map[cell]*config.Expectation{}}, &config.Report{}
 	defer func() {
 		for _, err := range own.Errors() {
@@ -56,7 +55,6 @@ func readSuite(dir, file string, w *workspace.Workspace, report *config.Report) 
 	if s.Agents == nil {
 		s.Agents = []string{api.DefaultAgent}
 	}
-	s.checkCallers(own)
 	if cases := len(s.Users) * len(s.Agents) * len(s.Calls); cases == 0 || cases > maxCases {
 		own.Errorf(s.Place, "its users, agents and calls make %d cases; a suite has from 1 to %d", cases, maxCases)
 		return nil
@@ -65,14 +63,16 @@ func readSuite(dir, file string, w *workspace.Workspace, report *config.Report) 
 	for name, call := range s.Calls {
 		c := base.with(call.Fixture, call.Place, w, own)
 		c.name, c.place, c.Tool, c.Input = name, call.Place, call.Tool, call.Input.Value
-		if _, err := (Bench{Workspace: w}).tool(call.Tool); err != nil {
+		if _, err := (Bench{Workspace: w.Workspace}).tool(call.Tool); err != nil {
 			own.Errorf(call.Place.At("tool"), "%v", err)
 		}
 		s.calls = append(s.calls, c)
 	}
 	slices.SortFunc(s.calls, func(a, b suiteCall) int { return cmp.Or(a.place.Line-b.place.Line, a.place.Column-b.place.Column) })
+	s.checkCallers(w, own)
 	for i := range s.Expect {
 		s.addExpectation(&s.Expect[i], own)
+		w.checkReasons(&s.Expect[i], own)
 	}
 	if own.Err() != nil {
 		return nil
@@ -80,22 +80,9 @@ func readSuite(dir, file string, w *workspace.Workspace, report *config.Report) 
 	return s
 }
 
-func (s *suite) checkCallers(report *config.Report) {
-	for kind, names := range map[string][]string{"user": s.Users, "agent": s.Agents} {
-		seen := map[string]bool{}
-		for i, name := range names {
-			if err := identity.CheckName(kind, name); err != nil {
-				report.Errorf(s.Place.At(kind+"s").Item(i), "%v", err)
-			} else if seen[name] {
-				report.Errorf(s.Place.At(kind+"s").Item(i), "%q is given twice; remove one", name)
-			}
-			seen[name] = true
-		}
-	}
-}
-
 // with lays a fixture over a call.
-func (c suiteCall) with(f config.Fixture, at config.Place, w *workspace.Workspace, report *config.Report) suiteCall {
+func (c suiteCall) with(f config.Fixture, at config.Place, w *known, report *config.Report) suiteCall {
+	w.checkFixture(f, at, report)
 	if f.Scopes != nil {
 		c.Caller.Scopes = f.Scopes
 	}
@@ -105,14 +92,9 @@ func (c suiteCall) with(f config.Fixture, at config.Place, w *workspace.Workspac
 	if f.Labels != nil {
 		c.Labels = f.Labels
 	}
-	for i, name := range f.Labels {
-		if advice := w.Policy.MistypedLabel(name); advice != "" {
-			report.Errorf(at.At("labels").Item(i), "no rule reads the label %q%s", name, advice)
-		}
-	}
 	c.Spent = maps.Collect(maps.All(c.Spent))
 	for name, amount := range f.Usage {
-		if err := SetUsage(c.Spent, w, name, amount); err != nil {
+		if err := SetUsage(c.Spent, w.Workspace, name, amount); err != nil {
 			report.Errorf(at.At("usage", name), "%v", err)
 		}
 	}
@@ -129,6 +111,7 @@ func (c suiteCall) with(f config.Fixture, at config.Place, w *workspace.Workspac
 	if len(own) > 0 {
 		c.facts = policy.Layered(own, c.facts)
 	}
+	w.checkGroups(own, c.facts, at.At("facts"), report)
 	return c
 }
 

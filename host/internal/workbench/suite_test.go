@@ -52,7 +52,9 @@ func TestNoRecipeCanBeDroppedUnnoticed(t *testing.T) {
 		file := rule.Place().File
 		before, after, _ := strings.Cut(testkit.ReadFile(t, cookbook+"/"+file), `@id("`+rule.ID+`")`)
 		_, after, _ = strings.Cut(after, ";\n")
-		if run, err := runSuites(t, withCookbook(t, testkit.Files{file: before + after})); err != nil || run.Failed == 0 {
+		// It stays, and never matches.
+		dropped := before + `@id("` + rule.ID + `") forbid (principal, action, resource) when { false };` + after
+		if run, err := runSuites(t, withCookbook(t, testkit.Files{file: dropped})); err != nil || run.Failed == 0 {
 			t.Errorf("the tests pass without %s: %v", rule.ID, err)
 		}
 	}
@@ -64,12 +66,16 @@ func TestWhatASuiteFails(t *testing.T) {
 	for suite, want := range map[string]string{
 		noteSuite:                              "2 read by clerk: it is not listed, so it must be denied, and got allow",
 		noteSuite + "expect: {outcome: allow}": "3 read by stranger: expected allow, and got deny",
-		noteSuite + "expect: {users: clerk, outcome: allow, reasons: [a]}":                   "3 read by clerk: expected allow [a], and got allow",
-		"users: clerk\ncalls: {a: {tool: note_read, input: {typo: 1}}}":                      "2 a by clerk: it is not listed, so it must be denied, and got invalid",
-		"users: clerk\ncalls: {a: {tool: document_read, input: {id: none}}}":                 "2 a by clerk: it is not listed, so it must be denied, and got defer [facts-missing]",
-		"users: clerk\ncalls: {a: {tool: note_write}}\nexpect: {outcome: deny, reasons: []}": "3 a by clerk: expected deny [], and got deny [read-only-agent]",
+		noteSuite + "expect: {users: clerk, outcome: allow, reasons: [staff-notes]}":                                              "3 read by clerk: expected allow [staff-notes], and got allow",
+		"users: clerk\ncalls: {a: {tool: note_read, input: {typo: 1}}}":                                                           "2 a by clerk: it is not listed, so it must be denied, and got invalid",
+		"users: clerk\ncalls: {a: {tool: document_read, input: {id: none}}}":                                                      "2 a by clerk: it is not listed, so it must be denied, and got defer [facts-missing]",
+		"users: clerk\ncalls: {a: {tool: note_write}}\nexpect: {outcome: deny, reasons: []}":                                      "3 a by clerk: expected deny [], and got deny [read-only-agent]",
+		"users: clerk\ncalls: {a: {tool: record_read, input: {ids: [acme1]}}}":                                                    "2 a by clerk: it is not listed, so it must be denied, and got missing",
+		"users: clerk\nnow: 2031-01-01T00:00:00Z\ncalls: {a: {tool: note_read}}":                                                  "3 a by clerk: it is not listed, so it must be denied, and got error",
+		"users: engineer\nagents: assistant\ncalls: {a: {tool: database_drop}}\nexpect: {outcome: escalate, approvers: security}": "4 a by engineer through assistant: expected the approvers [security], and got [operations security]",
 	} {
-		run, err := runSuites(t, withCookbook(t, testkit.Files{"a.yaml": suite}), "a.yaml")
+		const overflow = `forbid (principal, action, resource) when { context.now > datetime("2030-12-31") && context.local.time.toMilliseconds() * 9223372036854775807 > 0 };`
+		run, err := runSuites(t, withCookbook(t, testkit.Files{"a.yaml": suite, "policies/new.cedar": overflow}), "a.yaml")
 		testkit.Must(t, err)
 		var got string
 		for _, c := range run.Cases {
@@ -86,21 +92,27 @@ func TestWhatASuiteFails(t *testing.T) {
 func TestFaultsInASuite(t *testing.T) {
 	for suite, want := range map[string]string{
 		"": `no "users"`,
-		"users: []\ncalls: {a: {tool: note_read}}":                                 "0 cases",
-		"users: [a, a]\ncalls: {a: {tool: note_read}}":                             "twice",
-		"users: a\ncalls: {a: {tool: note_raed}}":                                  `did you mean "note_read"`,
-		noteSuite + "expects: []":                                                  `did you mean "expect"`,
-		noteSuite + "expect: {outcome: allowed}":                                   `"allow"`,
-		noteSuite + "expect: {outcome: deny, users: clerck}":                       `did you mean "clerk"`,
-		noteSuite + "expect: {outcome: deny, calls: []}":                           "calls is empty",
-		noteSuite + "expect:\n- {outcome: deny}\n- {outcome: allow, users: clerk}": "line 4 has an outcome for read by clerk too",
-		noteSuite + "now: 2030-01-07T09:00:00":                                     "with a zone",
-		noteSuite + "labels: [untrustd]":                                           `did you mean "untrusted"`,
-		noteSuite + "usage: {transferre: 1}":                                       `did you mean "transferred"`,
-		noteSuite + "usage: {transferred: '1,000'}":                                "write a number",
-		noteSuite + "facts: {uid: {type: Document, id: a}, attrs: {level: high}}":  "does not fit",
-		noteSuite + "facts: {uid: {type: Document, id: a}, atrs: {}}":              `did you mean "attrs"`,
-		noteSuite + "facts: [{uid: {type: Action, id: note_read}}]":                "note_read",
+		"users: []\ncalls: {a: {tool: note_read}}":                                                              "0 cases",
+		"users: [a, a]\ncalls: {a: {tool: note_read}}":                                                          "twice",
+		"users: a\ncalls: {a: {tool: note_raed}}":                                                               `did you mean "note_read"`,
+		"users: [clerck]\ncalls: {a: {tool: note_read}}":                                                        `did you mean "clerk"`,
+		"users: clerk, guest\ncalls: {a: {tool: note_read}}":                                                    "in [brackets]",
+		noteSuite + "agents: asistant":                                                                          `did you mean "assistant"`,
+		noteSuite + "scopes: notes":                                                                             "asks for the scope",
+		noteSuite + "expect: {outcome: deny, reasons: read-only-agnet}":                                         `did you mean "read-only-agent"`,
+		noteSuite + "facts: {uid: {type: User, id: b}, attrs: {tenant: a}, parents: [{type: Group, id: staf}]}": `did you mean "staff"`,
+		noteSuite + "expects: []":                                                                               `did you mean "expect"`,
+		noteSuite + "expect: {outcome: allowed}":                                                                `"allow"`,
+		noteSuite + "expect: {outcome: deny, users: clerck}":                                                    `did you mean "clerk"`,
+		noteSuite + "expect: {outcome: deny, calls: []}":                                                        "calls is empty",
+		noteSuite + "expect:\n- {outcome: deny}\n- {outcome: allow, users: clerk}":                              "line 4 has an outcome for read by clerk too",
+		noteSuite + "now: 2030-01-07T09:00:00":                                                                  "with a zone",
+		noteSuite + "labels: [untrustd]":                                                                        `did you mean "untrusted"`,
+		noteSuite + "usage: {transferre: 1}":                                                                    `did you mean "transferred"`,
+		noteSuite + "usage: {transferred: '1,000'}":                                                             "write a number",
+		noteSuite + "facts: {uid: {type: Document, id: a}, attrs: {level: high}}":                               "does not fit",
+		noteSuite + "facts: {uid: {type: Document, id: a}, atrs: {}}":                                           `did you mean "attrs"`,
+		noteSuite + "facts: [{uid: {type: Action, id: note_read}}]":                                             "note_read",
 	} {
 		if _, err := runSuites(t, withCookbook(t, testkit.Files{"a.yaml": suite}), "a.yaml"); !strings.Contains(fmt.Sprint(err), want) || !strings.HasPrefix(fmt.Sprint(err), "a.yaml:") {
 			t.Errorf("%s\n got %v", suite, err)
@@ -114,7 +126,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"policies/Équipe de sécurité/règle n° 1.cedar":    saved("// Für Zoë\n@id(\"zoë\")\npermit (principal in Group::\"équipe\", action == Action::\"note_read\", resource);\n"),
 		"policies/Équipe de sécurité/entities.json":       saved(`[{"uid": {"type": "User", "id": "zoë"}, "attrs": {}, "parents": [{"type": "Group", "id": "équipe"}]}]` + "\n"),
 		"policies/Équipe de sécurité/règle n° 1_test.yml": saved("users: [zoë]\ncalls:\n  lire: {tool: note_read}\nexpect:\n  - outcome: allow\n"),
-		"policies/other.test.yaml":                        "",
+		"policies/other.yaml":                             "",
 		"policies/decomposed.cedar":                       "forbid (principal in Group::\"e\u0301quipe\", action, resource);",
 	})
 	run, err := runSuites(t, dir)

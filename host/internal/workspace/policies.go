@@ -29,6 +29,9 @@ type policyFolder struct {
 // readPolicies takes facts and schemas from the workspace's own folder, if the candidates have none.
 func readPolicies(dir, candidates string, report *config.Report) *policyFolder {
 	f := &policyFolder{}
+	if strings.HasPrefix(candidates, PoliciesDir+"/") {
+		report.Errorf(config.Place{File: candidates}, "all that is in %s is part of the workspace's own policies; keep candidates beside that folder", PoliciesDir)
+	}
 	f.read(dir, cmp.Or(candidates, PoliciesDir), 0, report)
 	if candidates != "" && f.Policies == nil {
 		report.Errorf(config.Place{File: candidates}, "this is not a folder with a .cedar file")
@@ -42,7 +45,8 @@ func readPolicies(dir, candidates string, report *config.Report) *policyFolder {
 }
 
 var (
-	suiteName = regexp.MustCompile(`_test\.ya?ml$`)
+	// One that is named nearly right is run too, or it would pass by not running.
+	suiteName = regexp.MustCompile(`test.*\.ya?ml(\.txt)?$`)
 	yamlName  = regexp.MustCompile(`\.ya?ml(\.txt)?$`)
 )
 
@@ -64,7 +68,7 @@ func (f *policyFolder) read(dir, folder string, depth int, report *config.Report
 		}
 		info, err := os.Stat(config.Path(dir, name))
 		switch {
-		case isLitter(lower):
+		case isLitter(lower) || depth == 0 && folder != PoliciesDir && lower == config.SettingsFile:
 		case err != nil:
 			report.Add(err)
 		case info.IsDir() && depth >= maxFolderDepth:
@@ -90,4 +94,13 @@ func (f *policyFolder) read(dir, folder string, depth int, report *config.Report
 // isLitter knows the names that editors and file systems leave.
 func isLitter(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~")
+}
+
+// settingsFile lets candidates bring settings of their own, as for a new budget.
+func settingsFile(dir, candidates string) string {
+	name := path.Join(candidates, config.SettingsFile)
+	if _, err := os.Stat(config.Path(dir, name)); err != nil {
+		return config.SettingsFile
+	}
+	return name
 }

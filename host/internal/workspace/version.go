@@ -56,3 +56,6 @@ func (w *Workspace) Named() []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
+
+// Counters is a digest of how they are defined.
+func (w *Workspace) Counters() string { return w.Parts[config.SettingsFile+": usage"] }

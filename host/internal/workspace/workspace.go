@@ -101,7 +101,7 @@ func LoadWith(dir, candidates string) (*Workspace, error) {
 
 // Read is LoadWith for whoever wants the whole report. It returns nil if that has an error.
 func Read(dir, candidates string, report *config.Report) *Workspace {
-	w := &Workspace{Settings: config.ReadSettings(dir, report), Tools: map[string]*Tool{}}
+	w := &Workspace{Settings: config.ReadSettingsIn(dir, settingsFile(dir, candidates), report), Tools: map[string]*Tool{}}
 	manifests := readManifests(dir, report)
 	folder := readPolicies(dir, candidates, report)
 	source := folder.Source

@@ -110,7 +110,7 @@ func TestAFaultHasItsFileLineAndFix(t *testing.T) {
 		{plugin("name: search", "name: shop.search"), "plugins/shop/plugin.yaml:3:5", "letters, digits, _ or -"},
 		{files{"plugins/web/plugin.yaml": "name: web\ntools: [{name: search}]"}, "plugins/web/plugin.yaml:2:10", "web.search: {name: web_search}"},
 
-		{cedar("permit (principal, action, resource)\npermit"), "policies/a.cedar:3:", "needs ;"},
+		{cedar("permit (principal, action, resource)\npermit"), "policies/a.cedar:2:37", "no ; at its end"},
 		{cedar(forbid + `when { context.input.qeury == "" };`), "policies/a.cedar:2:59", `did you mean "query"?`},
 		{cedar(forbid + `when { context.input.limit > 1 };`), "policies/a.cedar:2:59", "has limit &&"},
 		{cedar(forbid + `when { principal.level > 1 };`), "policies/a.cedar:2:55", `has level && ...", or give it to User::"u-2"`},

@@ -10,4 +10,4 @@ calls:
   holiday: {tool: release_deploy, now: 2030-12-25T12:00:00+01:00}
 expect:
   - {users: engineer, calls: [opening, opening-in-summer], outcome: allow}
-  - {users: engineer, calls: [too-early, closing, saturday, holiday], outcome: escalate, reasons: outside-business-hours}
+  - {users: engineer, calls: [too-early, closing, saturday, holiday], outcome: escalate, reasons: outside-business-hours, approvers: security}

@@ -4,8 +4,9 @@ calls:
   acme: {tool: record_read, input: {ids: [acme-1]}}
   globex: {tool: record_read, input: {ids: [globex-1]}}
   both: {tool: record_read, input: {ids: [acme-1, globex-1]}}
-  absent: {tool: record_read, input: {ids: [acme-1, acme-2]}}
+  absent: {tool: record_read, input: {ids: [acme-2]}}
 expect:
   - {users: clerk, calls: acme, outcome: allow}
   - {users: guest, calls: globex, outcome: allow}
   - {users: [clerk, guest], calls: both, outcome: deny, reasons: own-tenant-only}
+  - {calls: absent, outcome: missing}

@@ -4,4 +4,4 @@ agents: assistant
 calls:
   drop: {tool: database_drop}
 expect:
-  - {users: engineer, outcome: escalate, reasons: [destructive-needs-a-colleague, destructive-needs-security]}
+  - {users: engineer, outcome: escalate, approvers: [operations, security]}
