@@ -74,8 +74,8 @@ func (c *call) decisionRecord() ledger.Record {
 	for _, slot := range slotsFor(c.decision) {
 		r.Asks = append(r.Asks, api.Ask{Rule: slot.Rule, Kind: slot.Kind, Group: slot.Group})
 	}
-	if len(c.history.Usage) > 0 {
-		r.Counters = c.Workspace.Counters()
+	if len(c.history.Usage)+len(c.history.Labels) > 0 {
+		r.History = c.Workspace.History
 	}
 	if c.decision.Failed != nil {
 		r.Failed = c.decision.Failed.ID

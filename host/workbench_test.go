@@ -177,6 +177,15 @@ func TestReplayCountsByTheCandidatesCountersAndNoRepeatTwice(t *testing.T) {
 	}
 }
 
+func TestReplayShowsWhatALabelNoLongerStops(t *testing.T) {
+	r := newRig(t, files{
+		"toolgate.yaml": strings.Replace(settings, "tools:\n", "tools:\n  calculator: {labels: money}\n", 1), "policies/new.cedar": `@id("new") ` + onMail + ` when { context.labels.contains("money") };`,
+	})
+	r.want(r.call("calculator", addition), "")
+	r.want(r.notify(colleague), api.PolicyDenied)
+	r.wantReplay(files{"toolgate.yaml": settings}, workbench.Span{}, "new no longer matches: 1 deny>allow")
+}
+
 func TestAReportCountsOnlyTheAnswersThatWereGiven(t *testing.T) {
 	r := newRig(t, files{"policies/new.cedar": `@id("new") @escalate("security") ` + onMail + ";"})
 	r.accept(r.pending(), staff.User)

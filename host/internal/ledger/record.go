@@ -64,8 +64,8 @@ type Record struct {
 	// Labels are those that policy saw or, in an execution, that its result has.
 	Labels []string         `json:"labels,omitempty"`
 	Usage  map[string]int64 `json:"usage,omitempty"`
-	// Counters is a digest of how those were defined.
-	Counters string `json:"counters,omitzero"`
+	// History is a digest of the settings under which those came about.
+	History string `json:"history,omitzero"`
 	// Version is that of the workspace.
 	Version  string `json:"version,omitzero"`
 	Approval string `json:"approval,omitzero"`

@@ -189,11 +189,6 @@ func neighbours(entity types.Entity) []types.EntityUID {
 // Roots returns the entities from which all that a tool's rules can see is reached.
 func (s *Set) Roots(caller api.Caller, tool string, resources []types.EntityUID) []types.EntityUID {
 	roots := append([]types.EntityUID{User(caller.User), agent(caller.Agent)}, resources...)
-	for _, resource := range resources {
-		for folder, has := s.folderOf(resource); has; folder, has = s.folderOf(folder) {
-			roots = append(roots, folder)
-		}
-	}
 	if hasClaims(caller) {
 		roots = append(roots, neighbours(s.claimed(caller))...)
 	}
@@ -268,6 +263,9 @@ func (s *Set) Gather(roots []types.EntityUID, lookup func([]types.EntityUID) ([]
 			if ok {
 				gathered[uid] = entity
 				next = append(next, neighbours(entity)...)
+			}
+			if folder, has := s.folderOf(uid); has {
+				next = append(next, folder)
 			}
 		}
 	}

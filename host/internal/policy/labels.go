@@ -114,6 +114,7 @@ func checkLabels(source Source, rules []*Rule, facts []*fact, report *config.Rep
 	}
 	compare := func(these, those map[string]func() config.Place, fault string) {
 		others := VocabularyOf(maps.Keys(those))
+		others.shortest++ // This holds up a load, so it must be surer.
 		for _, label := range slices.Sorted(maps.Keys(these)) {
 			if those[label] != nil || report.Full() {
 				continue

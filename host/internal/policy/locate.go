@@ -13,7 +13,7 @@ import (
 // Cedar keeps only where a rule starts, so its parts are sought in its text.
 
 var (
-	textOrComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|//.*`)
+	textOrComment = regexp.MustCompile(`"(?:\\.|[^"\\])*"|//.*|/\*(?s:.*?)\*/`)
 	annotations   = regexp.MustCompile(`^(?:\s*@\s*\w+\s*(?:\(\s*"(?:\\.|[^"\\])*"\s*\))?)*\s*`)
 )
 

@@ -178,15 +178,17 @@ func (s *Set) Names(entityType string) []string {
 	return slices.Sorted(maps.Keys(ids))
 }
 
-// Scopes lists those that a tool needs, or a rule may look for.
-func (s *Set) Scopes() (scopes []string) {
+// Scopes lists those that a tool needs, or a rule looks for by name. all is false if a rule may look for others.
+func (s *Set) Scopes() (scopes []string, all bool) {
+	all = true
 	for _, g := range s.tools {
 		scopes = append(scopes, g.Scope)
 	}
 	for _, r := range s.rules {
-		scopes = append(scopes, r.sought("scopes")...)
+		sought := r.sought("scopes")
+		scopes, all = append(scopes, sought...), all && (sought != nil || r.reads.child("scopes") == nil)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(scopes))), func(scope string) bool { return scope == "" })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(scopes))), func(scope string) bool { return scope == "" }), all
 }
 
 // InGroup reports whether a user belongs to a group, directly or not.

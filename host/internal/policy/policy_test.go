@@ -14,6 +14,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/policy"
 	"github.com/toolgate/toolgate/host/internal/registry"
+	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
 const manifest = `
@@ -128,5 +129,26 @@ func TestGatherFollowsParentsAndMentions(t *testing.T) {
 	}
 	if slices.Sort(got); err != nil || strings.Join(got, " ") != "b leads lone root sub" {
 		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestGatherFollowsEveryPathToItsFolders(t *testing.T) {
+	report, m := &config.Report{}, &config.Manifest{}
+	config.Decode("plugin.yaml", []byte(manifest), m, report)
+	file := config.Tool{Resource: &config.Resource{Type: "Path", As: "path", Missing: "empty", ID: []config.Template{{Texts: []string{"x"}}}}}
+	set := policy.Load(policy.Source{
+		Tools: registry.Load([]*config.Manifest{m}, map[string]config.Tool{"view": file}, report), ResourceTypes: []string{"Path"},
+		Policies: []policy.File{{Name: "a.cedar", Content: []byte(`permit (principal, action, resource in Path::"/public");
+			forbid (principal, action, resource) when { principal has home && principal.home in Zone::"red" };`)}},
+		Entities: []policy.File{{Name: "entities.json", Content: []byte(`[{"uid":{"type":"Path","id":"/secret"},"attrs":{},"parents":[{"type":"Zone","id":"red"}]},
+			{"uid":{"type":"User","id":"a"},"attrs":{"home":{"__entity":{"type":"Path","id":"/secret/a"}}},"parents":[]}]`)}},
+	}, report)
+	testkit.Must(t, report.Err())
+	for call, want := range map[[2]string]api.Outcome{{"b", "/public/x/y"}: api.Allow, {"a", "/public/x/y"}: api.Deny, {"b", "/public/.."}: api.Deny} {
+		r := policy.Request{Caller: api.Caller{User: call[0]}, Tool: "view", Resources: []types.EntityUID{cedar.NewEntityUID("Path", cedar.String(call[1]))}}
+		r.Facts, _ = set.Gather(set.Roots(r.Caller, r.Tool, r.Resources), func([]types.EntityUID) ([]types.Entity, error) { return nil, nil })
+		if d, err := set.Decide(r); d.Outcome != want {
+			t.Errorf("%v: got %+v, %v", call, d, err)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"bytes"
 	"cmp"
 	"regexp"
 	"slices"
@@ -14,7 +13,7 @@ import (
 var (
 	// Cedar's parsers give the position only in their message. That of policies adds the token which it would have read next.
 	parserMessage = regexp.MustCompile(`(?s)^.*?:(\d+):(\d+):? *("(?:\\.|[^"\\])*": )?(.*)`)
-	roughToken    = regexp.MustCompile(`//.*|"(?:\\.|[^"\\])*"|\w+|[=!<>]=|&&|\|\||::|\S`)
+	roughToken    = regexp.MustCompile(`//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\])*"|\w+|[=!<>]=|&&|\|\||::|\S`)
 	pastItsCause  = regexp.MustCompile(`^(exact got|expected|unexpected|invalid primary)`)
 	needs         = regexp.MustCompile(`(?s)^exact got (.*) want (\S+)$`)
 	methodFault   = regexp.MustCompile("^`(\\w+)` is (not )?a")
@@ -33,9 +32,6 @@ func syntaxError(file File, err error) error {
 	if match != nil && match[3] != "" {
 		at, message, advice = culprit(file, at, message, match[3] == `"": `)
 	}
-	if bytes.ContainsAny(file.Content, "“”") && advice == "" {
-		advice = `write quotes as ", not “ or ”`
-	}
 	return at.Errorf("this is not valid Cedar: %s", strings.TrimSuffix(message+"; "+advice, "; "))
 }
 
@@ -47,7 +43,7 @@ func culprit(file File, next config.Place, message string, atEnd bool) (_ config
 		step := config.PlaceAt("", file.Content[from:], token[0]-from)
 		if line, column, from = line+step.Line-1, map[bool]int{true: column - 1}[step.Line == 1]+step.Column, token[0]; !atEnd && cmp.Or(line-next.Line, column-next.Column) >= 0 {
 			break
-		} else if !bytes.HasPrefix(file.Content[from:], []byte("//")) {
+		} else if isComment := file.Content[from] == '/' && token[1]-from > 1; !isComment {
 			read = append(read, token)
 		}
 	}
@@ -79,11 +75,15 @@ func culprit(file File, next config.Place, message string, atEnd bool) (_ config
 		message = "found " + found + " where Cedar needs " + need[2]
 	case strings.HasSuffix(message, "unexpected effect: "):
 		return place(read[i][0]), "the file ends after an annotation", "put that before its rule"
+	case atEnd && unfinished.MatchString(found):
+		return place(read[i][1]), "the file ends in the middle of a rule", ""
 	case !methodFault.MatchString(message):
 		message = found + " cannot stand here"
 	}
 	return place(read[i][0]), message, syntaxAdvice(text(i-1), found)
 }
+
+var unfinished = regexp.MustCompile(`^([=!<>]=|&&|\|\||::|[<>{(\[,.!+*-]|in|has|like|is)$`)
 
 var annotatedCondition = regexp.MustCompile(`^\w+(\("(\\.|[^"\\])*"\))?\s*(when|unless|;)`)
 

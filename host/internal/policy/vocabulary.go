@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/toolgate/toolgate/host/internal/config"
 )
 
 // A Vocabulary finds the name that a word is surely a slip for, in a time that does not grow with the names.
@@ -17,13 +19,15 @@ type Vocabulary struct {
 	// folded has each name by its lower case, and letters all that are in those.
 	folded  map[string]string
 	letters map[rune]bool
+	// shortest is the length under which names, such as pii and phi, differ by a letter on purpose.
+	shortest int
 }
 
 func fold(name string) string { return strings.ToLower(norm.NFC.String(name)) }
 
 // VocabularyOf gathers names.
 func VocabularyOf(lists ...iter.Seq[string]) *Vocabulary {
-	v := &Vocabulary{map[string]bool{}, map[string]string{}, map[rune]bool{}}
+	v := &Vocabulary{map[string]bool{}, map[string]string{}, map[rune]bool{}, 5}
 	for _, names := range lists {
 		for name := range names {
 			folded := fold(name)
@@ -50,10 +54,21 @@ func (v *Vocabulary) Mistyped(word string) string {
 }
 
 func (v *Vocabulary) meant(word string) string {
-	const longest, mostLetters = 64, 200
+	const longest, few, mostLetters = 64, 50, 200
 	folded := fold(word)
 	if name := v.folded[folded]; name != word && name != "" || len(word) > longest {
 		return name
+	}
+	isSlip := func(other string) bool {
+		return min(len(folded), len(other)) >= v.shortest && other != folded && !ofOneSeries(folded, other)
+	}
+	if len(v.folded) <= few {
+		for _, other := range slices.Sorted(maps.Keys(v.folded)) {
+			if isSlip(other) && config.Distance(folded, other) == 1 {
+				return v.folded[other]
+			}
+		}
+		return ""
 	}
 	letters, alphabet := []rune(folded), slices.Sorted(maps.Keys(v.letters))
 	for i := range len(letters) + 1 {
@@ -66,7 +81,7 @@ func (v *Vocabulary) meant(word string) string {
 			tries = append(tries, before+string(letter)+after, before+string(letter)+string(letters[i:]))
 		}
 		for _, try := range tries {
-			if name := v.folded[try]; name != "" && try != folded && !apartOnPurpose(folded, try) {
+			if name := v.folded[try]; name != "" && isSlip(try) {
 				return name
 			}
 		}
@@ -74,8 +89,9 @@ func (v *Vocabulary) meant(word string) string {
 	return ""
 }
 
-// apartOnPurpose knows short names, such as pii and phi, and those of a series, such as level-a and level-b, or u-17 and u-71.
-func apartOnPurpose(a, b string) bool {
-	undigited := func(s string) string { return strings.Join(strings.FieldsFunc(s, unicode.IsDigit), "") }
-	return max(len(a), len(b)) < 6 || undigited(a) == undigited(b) || len(a) == len(b) && a[:len(a)-1] == b[:len(b)-1]
+// ofOneSeries knows level-a and level-b, or u-17 and u-71.
+func ofOneSeries(a, b string) bool {
+	return number.ReplaceAllString(a, "0") == number.ReplaceAllString(b, "0") || len(a) == len(b) && a[:len(a)-1] == b[:len(b)-1]
 }
+
+var number = regexp.MustCompile(`\d+`)

@@ -22,6 +22,8 @@ const (
 	ToolType        = "Tool"
 	maxResources    = 256
 	maxResourceSize = 2048
+	// MaxPathDepth bounds the folders that a path is in.
+	MaxPathDepth = 64
 )
 
 var normalisers = map[string]func(string) (string, error){
@@ -216,5 +218,9 @@ func cleanPath(text string) (string, error) {
 	if relative := path.Clean(text); strings.Contains(text, `\`) || relative == ".." || strings.HasPrefix(relative, "../") {
 		return "", errors.New("must be a path with no backslash, that does not lead upward")
 	}
-	return path.Clean("/" + text), nil
+	clean := path.Clean("/" + text)
+	if strings.Count(clean, "/") > MaxPathDepth {
+		return "", fmt.Errorf("must be a path of at most %d parts", MaxPathDepth)
+	}
+	return clean, nil
 }

@@ -139,8 +139,8 @@ func (b Bench) judge(c Call) (v Verdict, _ error) {
 	maps.Copy(spent, c.Spent)
 	v.gives = label.Union(own, tool.Labels)
 	if r.History = (policy.History{Labels: label.Union(c.Labels, v.gives), Usage: spent.With(v.charges)}); c.recorded != nil {
-		r.Labels = label.Union(r.Labels, c.recorded.Labels)
-		maps.Copy(r.Usage, b.recordedUsage(c))
+		r.Labels = label.Union(r.Labels, b.recordedHistory(c).Labels)
+		maps.Copy(r.Usage, b.recordedHistory(c).Usage)
 	}
 	return b.decide(tool, arguments, v), nil
 }
@@ -173,7 +173,7 @@ func (b Bench) read(tool *workspace.Tool, c Call, v *Verdict) (arguments *regist
 		// An amount may be lost with the input, and is needed only if a rule reads a total that is not on record.
 		counters = slices.DeleteFunc(slices.Clone(counters), func(name string) bool {
 			sum := b.Settings.Usage[name].Sum
-			return sum != "" && arguments.Lookup(sum) == nil && (!b.Policy.Heeds(tool.Name).Usage || b.recordedUsage(c)[name] > 0)
+			return sum != "" && arguments.Lookup(sum) == nil && (!b.Policy.Heeds(tool.Name).Usage || b.recordedHistory(c).Usage[name] > 0)
 		})
 	}
 	if v.charges, err = usage.ChargesOf(counters, b.Settings.Usage, arguments.Lookup); c.repeats {
@@ -182,12 +182,12 @@ func (b Bench) read(tool *workspace.Tool, c Call, v *Verdict) (arguments *regist
 	return arguments, err
 }
 
-// recordedUsage is of use only while the counters mean what they did.
-func (b Bench) recordedUsage(c Call) map[string]int64 {
-	if c.recorded.Counters != b.Counters() {
-		return nil
+// recordedHistory is of use only while counters and labels mean what they did.
+func (b Bench) recordedHistory(c Call) policy.History {
+	if c.recorded.History != b.History {
+		return policy.History{}
 	}
-	return c.recorded.Usage
+	return policy.History{Labels: c.recorded.Labels, Usage: c.recorded.Usage}
 }
 
 func recordedResources(names []string, tool *workspace.Tool) ([]types.EntityUID, error) {

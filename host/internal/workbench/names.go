@@ -22,13 +22,15 @@ type known struct {
 	*workspace.Workspace
 	users, agents, groups, labels *policy.Vocabulary
 	scopes, reasons               []string
+	allScopes                     bool
 }
 
 func namesIn(w *workspace.Workspace) *known {
 	of := func(entityType string) *policy.Vocabulary {
 		return policy.VocabularyOf(slices.Values(w.Policy.Names(entityType)))
 	}
-	return &known{w, of("User"), of("Agent"), of("Group"), w.Policy.Labels(), w.Policy.Scopes(), w.Policy.Reasons()}
+	scopes, all := w.Policy.Scopes()
+	return &known{w, of("User"), of("Agent"), of("Group"), w.Policy.Labels(), scopes, w.Policy.Reasons(), all}
 }
 
 func (s *suite) checkCallers(w *known, report *config.Report) {
@@ -69,7 +71,7 @@ func (w *known) checkFixture(f config.Fixture, at config.Place, report *config.R
 		}
 	}
 	for i, scope := range f.Scopes {
-		if !slices.Contains(w.scopes, scope) {
+		if w.allScopes && !slices.Contains(w.scopes, scope) {
 			report.Errorf(at.At("scopes").Item(i), "no tool or rule asks for the scope %q%s", scope, config.Choices(scope, w.scopes))
 		}
 	}

@@ -1,6 +1,7 @@
 package workbench
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -83,10 +84,14 @@ func (b Bench) callOf(from store.Reader, r ruling) (c Call, err error) {
 		Caller: api.Caller{User: p.User, Agent: p.Agent, Scopes: p.Scopes, Groups: p.Groups, Tenant: p.Tenant},
 		Tool:   p.Tool, Input: p.Input, Now: r.at(), recorded: r.decision,
 	}
-	if tool := b.Tools[p.Tool]; p.IdempotencyKey != "" && tool != nil && tool.Counters != nil {
-		var replay *ledger.Record
-		replay, err = latest(from, p.CorrelationID, func(r *ledger.Record) bool { return r.ReplayOf != "" && r.Code != api.IdempotencyConflict })
-		c.repeats = replay != nil
+	if tool := b.Tools[p.Tool]; p.IdempotencyKey != "" && tool != nil && tool.Counters != nil && r.decision.Status != api.Pending {
+		err = ledger.List(from, ledger.Filter{Correlation: p.CorrelationID}, func(text []byte) error {
+			if bytes.Contains(text, []byte(`"replay_of":`)) {
+				ending, err := parse(text)
+				c.repeats = err == nil && ending.ReplayOf != "" && ending.Code != api.IdempotencyConflict
+			}
+			return nil
+		})
 	}
 	return c, err
 }
@@ -95,8 +100,8 @@ var errFound = errors.New("that is the one")
 
 // ExplainRecorded judges a recorded call again, as at its last decision, by the bench's policies and facts.
 func (b Bench) ExplainRecorded(ctx context.Context, from store.Reader, correlation string, all bool) (*Explanation, error) {
-	proposal, proposalErr := latest(from, correlation, func(r *ledger.Record) bool { return r.Stage == ledger.Proposal })
-	decision, err := latest(from, correlation, func(r *ledger.Record) bool { return r.Stage == ledger.Decision })
+	proposal, proposalErr := latest(from, correlation, ledger.Proposal)
+	decision, err := latest(from, correlation, ledger.Decision)
 	if err := errors.Join(proposalErr, err); err != nil {
 		return nil, err
 	} else if proposal == nil || decision == nil {

@@ -71,7 +71,7 @@ func (b Bench) Replay(ctx context.Context, from store.Reader, span Span, each fu
 		if v == nil && !r.again {
 			total.Skipped++
 		}
-		if _, done := counted.get(r.decision.CorrelationID); done || v == nil || v.Outcome == outcomeOf(r.decision) && slices.Equal(v.approvers(), approversOf(r.decision)) {
+		if _, done := counted.get(r.decision.CorrelationID); done || v == nil || v.isAs(r.decision) {
 			return nil
 		}
 		// Each of a call's decisions is judged, and the first that changes stands for it.
@@ -101,6 +101,11 @@ func (b Bench) Replay(ctx context.Context, from store.Reader, span Span, each fu
 
 func changeOf(proposal *ledger.Record, shift Shift) Change {
 	return Change{Correlation: proposal.CorrelationID, Time: proposal.Time, User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Input: jsontext.Value(proposal.Input), DryRun: proposal.DryRun, Shift: shift}
+}
+
+// isAs compares approvers only if the record has them.
+func (v Verdict) isAs(decision *ledger.Record) bool {
+	return v.Outcome == outcomeOf(decision) && (decision.Asks == nil || slices.Equal(v.approvers(), approversOf(decision)))
 }
 
 func approversOf(decision *ledger.Record) (groups []string) {

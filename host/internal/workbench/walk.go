@@ -64,7 +64,7 @@ func (w walk) through(ctx context.Context, from store.Reader) error {
 	if w.Progress != nil {
 		defer w.Progress(1, 1)
 	}
-	proposal, first, waiting := &ledger.Record{Seq: -1}, int64(0), recent[struct{}]{}
+	proposal, first, waiting := &ledger.Record{Seq: -1}, int64(0), recent[int64]{}
 	return ledger.List(from, ledger.Filter{}, func(text []byte) error {
 		seq, at, stage := ledger.Peek(text)
 		if first = cmp.Or(first, seq); seq%4096 == 0 && w.Progress != nil {
@@ -85,19 +85,32 @@ func (w walk) through(ctx context.Context, from store.Reader) error {
 			w.other(r)
 			return nil
 		}
-		one := ruling{proposal: proposal, decision: r}
-		if _, one.again = waiting.get(r.CorrelationID); r.Approval != "" {
-			waiting.put(r.CorrelationID, struct{}{}, at, longestWait)
-		}
+		proposed, waited := waiting.get(r.CorrelationID)
+		one := ruling{proposal, r, waited}
 		// A proposal is committed together with its first decision.
 		if seq != proposal.Seq+1 {
-			if one.proposal, err = latest(from, r.CorrelationID, func(p *ledger.Record) bool { return p.Stage == ledger.Proposal && p.Seq < seq }); one.proposal == nil {
+			if one.proposal, err = proposalOf(from, r, proposed); one.proposal == nil {
 				return err
 			}
 			one.again = true
 		}
+		if r.Approval != "" {
+			waiting.put(r.CorrelationID, one.proposal.Seq, at, longestWait)
+		}
 		return w.ruling(one)
 	})
+}
+
+// proposalOf returns nil if that has been pruned. seq is its number, or zero if that is not known.
+func proposalOf(from store.Reader, decision *ledger.Record, seq int64) (*ledger.Record, error) {
+	if seq == 0 {
+		return latest(from, decision.CorrelationID, ledger.Proposal)
+	}
+	text, err := ledger.At(from, seq)
+	if text == nil {
+		return nil, err
+	}
+	return parse(text)
 }
 
 func parse(text []byte) (*ledger.Record, error) {
@@ -108,16 +121,18 @@ func parse(text []byte) (*ledger.Record, error) {
 	return r, nil
 }
 
-// latest returns the last of a call's records that is such, or nil.
-func latest(from store.Reader, correlation string, such func(*ledger.Record) bool) (found *ledger.Record, _ error) {
-	err := ledger.List(from, ledger.Filter{Correlation: correlation}, func(text []byte) error {
-		r, err := parse(text)
-		if err == nil && such(r) {
-			found = r
+// latest returns a call's last record of a stage, or nil.
+func latest(from store.Reader, correlation string, stage ledger.Stage) (*ledger.Record, error) {
+	var found []byte
+	if err := ledger.List(from, ledger.Filter{Correlation: correlation}, func(text []byte) error {
+		if _, _, its := ledger.Peek(text); its == stage {
+			found = text
 		}
-		return err
-	})
-	return found, err
+		return nil
+	}); err != nil || found == nil {
+		return nil, err
+	}
+	return parse(found)
 }
 
 // longestWait outlasts an approval.

@@ -46,7 +46,7 @@ func readPolicies(dir, candidates string, report *config.Report) *policyFolder {
 
 var (
 	// One that is named nearly right is run too, or it would pass by not running.
-	suiteName = regexp.MustCompile(`test.*\.ya?ml(\.txt)?$`)
+	suiteName = regexp.MustCompile(`(^|[ _.-])tests?([ _.-].*)?\.ya?ml(\.txt)?$`)
 	yamlName  = regexp.MustCompile(`\.ya?ml(\.txt)?$`)
 )
 
@@ -68,7 +68,7 @@ func (f *policyFolder) read(dir, folder string, depth int, report *config.Report
 		}
 		info, err := os.Stat(config.Path(dir, name))
 		switch {
-		case isLitter(lower) || depth == 0 && folder != PoliciesDir && lower == config.SettingsFile:
+		case isLitter(lower) || depth == 0 && folder != PoliciesDir && entry.Name() == config.SettingsFile:
 		case err != nil:
 			report.Add(err)
 		case info.IsDir() && depth >= maxFolderDepth:

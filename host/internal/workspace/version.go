@@ -3,6 +3,7 @@ package workspace
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -41,6 +42,13 @@ func (w *Workspace) identify(dir string, manifests []*config.Manifest, source po
 		parts, w.Parts[name] = append(parts, content), shortDigest(content)
 	}
 	w.Version = shortDigest(parts...)
+	history := []any{w.Parts[config.SettingsFile+": usage"], w.Parts[config.SettingsFile+": labels"]}
+	for _, name := range slices.Sorted(maps.Keys(w.Tools)) {
+		if labels := w.Tools[name].Labels; labels != nil {
+			history = append(history, name, labels)
+		}
+	}
+	w.History = shortDigest(history...)
 }
 
 // Named lists the files that are part of the version because the settings name them.
@@ -56,6 +64,3 @@ func (w *Workspace) Named() []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
 }
-
-// Counters is a digest of how they are defined.
-func (w *Workspace) Counters() string { return w.Parts[config.SettingsFile+": usage"] }

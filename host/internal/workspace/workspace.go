@@ -53,6 +53,8 @@ type Workspace struct {
 	// Version is a digest of all of it, and Revisions has one for each plugin as the sandbox takes it.
 	Version   string
 	Revisions map[string]string
+	// History is a digest of the settings for counters and labels.
+	History string
 	// Parts has a digest for each policy file, module, manifest and part of the settings.
 	Parts map[string]string
 
