@@ -84,8 +84,37 @@ linters:
           deny: *upward
           allow:
             - github.com/toolgate/toolgate/host/api
+            - github.com/toolgate/toolgate/host/internal/discover
             - github.com/toolgate/toolgate/host/internal/node
             - github.com/toolgate/toolgate/host/internal/workspace
+            - github.com/toolgate/toolgate/host/internal/registry
+            - github.com/toolgate/toolgate/host/internal/config
+            - github.com/toolgate/toolgate/host/internal/sandbox
+        install:
+          list-mode: lax
+          files:
+            - "**/host/internal/install/*.go"
+            - "**/host/internal/install/*/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/api
+            - github.com/toolgate/toolgate/host/internal/install/oci
+            - github.com/toolgate/toolgate/host/internal/discover
+            - github.com/toolgate/toolgate/host/internal/node
+            - github.com/toolgate/toolgate/host/internal/workspace
+            - github.com/toolgate/toolgate/host/internal/registry
+            - github.com/toolgate/toolgate/host/internal/config
+            - github.com/toolgate/toolgate/host/internal/worker
+            - github.com/toolgate/toolgate/host/internal/sandbox
+        discover:
+          list-mode: lax
+          files:
+            - "**/host/internal/discover/*.go"
+            - "!$test"
+          deny: *upward
+          allow:
+            - github.com/toolgate/toolgate/host/api
             - github.com/toolgate/toolgate/host/internal/registry
             - github.com/toolgate/toolgate/host/internal/config
             - github.com/toolgate/toolgate/host/internal/sandbox

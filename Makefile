@@ -6,8 +6,9 @@ WASM := GOOS=wasip1 GOARCH=wasm
 WORKSPACE ?= workspace
 LISTEN ?= 127.0.0.1:7420
 FUZZTIME ?= 30s
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 
-.PHONY: run build generate test race lint cross bench soak clean
+.PHONY: run build dist generate test race lint lint-others cross bench soak clean
 
 define WELCOME
 
@@ -43,6 +44,16 @@ run: build
 build:
 	CGO_ENABLED=0 go build -o bin/toolgate ./cmd/toolgate
 
+# Writes an archive for each platform, with the starter's plugins built and beside the program.
+dist: build
+	rm -rf dist && bin/toolgate init --json --dir dist/starter >/dev/null
+	set -e; for platform in $(PLATFORMS); do \
+		folder=dist/toolgate-$$platform; mkdir $$folder; cp -R dist/starter/plugins README.md CHANGELOG.md SECURITY.md docs $$folder; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags=-s -o $$folder/ ./cmd/toolgate; \
+		tar -czf $$folder.tar.gz -C dist toolgate-$$platform; rm -r $$folder; \
+	done
+	rm -r dist/starter && cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+
 # Writes the Go code for host/extension/extension.proto, and schemas/.
 generate:
 	go generate ./host/internal/wire
@@ -74,6 +85,16 @@ lint: $(GOLANGCI)
 	$(WASM) $(GOLANGCI) run --build-tags toolgate_reseed $(GUESTS)
 	GOOS=darwin $(GOLANGCI) run ./host/internal/sandbox ./host/internal/worker ./host/internal/child
 
+# The source that is not Go. It needs .ci/with-programs.
+lint-others:
+	npm ci --prefix .ci/lint --no-audit --no-fund
+	.ci/lint/node_modules/.bin/tsc --project .ci/lint
+	.ci/lint/node_modules/.bin/biome ci --error-on-warnings
+	clang --target=wasm32 -Wall -Wextra -Wconversion -Werror -fsyntax-only examples/plugins/c/plugin.c
+	clang --target=wasm32 --analyze -Xclang -analyzer-werror -o /dev/null examples/plugins/c/plugin.c
+	rustfmt --edition 2024 --check examples/plugins/rust/plugin.rs
+	clippy-driver --edition 2024 --target wasm32-unknown-unknown --crate-type cdylib --emit metadata --out-dir bin -D warnings examples/plugins/rust/plugin.rs
+
 $(GOLANGCI):
 	GOBIN='$(CURDIR)/bin' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 	mv bin/golangci-lint $@
@@ -98,4 +119,4 @@ soak:
 	done
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

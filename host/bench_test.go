@@ -3,7 +3,10 @@ package host_test
 import (
 	"fmt"
 	"runtime"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/toolgate/toolgate/host/api"
 )
@@ -58,4 +61,43 @@ func BenchmarkV1(b *testing.B) {
 		return r.post(own, path, fmt.Sprintf(`%s,"capability":%q}`, body, capability), "DPoP", proof)
 	}
 	timeCallers(b, "halves", func() api.Result { return proven("/v1/execute", proven("/v1/authorize", "").Capability).Result })
+}
+
+// BenchmarkTypeScript has the same tool in both languages take turns, and fails if a small call costs over twice as much in TypeScript.
+func BenchmarkTypeScript(b *testing.B) {
+	r := scriptRig(b, "")
+	for _, size := range []int{100, 64 << 10, 1<<20 - 100} {
+		for _, callers := range []int{1, 32} {
+			input := fmt.Sprintf(`{"text":%q}`, strings.Repeat("x", size))
+			round := func(tool string) time.Duration {
+				began := time.Now()
+				var group sync.WaitGroup
+				for range callers {
+					group.Go(func() {
+						for range 1 + 2000/size {
+							if result := r.Call(b.Context(), staff, proposal(tool, input)); string(result.Output) != input {
+								b.Errorf("%s: %.200v", tool, result)
+							}
+						}
+					})
+				}
+				group.Wait()
+				return time.Since(began) / time.Duration(callers*(1+2000/size))
+			}
+			b.Run(fmt.Sprint(size, "B/", callers), func(b *testing.B) {
+				round("echo")
+				round("js_echo")
+				var inGo, inScript time.Duration
+				for b.Loop() {
+					inGo, inScript = inGo+round("echo"), inScript+round("js_echo")
+				}
+				ratio := float64(inScript) / float64(inGo)
+				b.ReportMetric(float64(inGo.Microseconds())/float64(b.N), "go-µs/call")
+				b.ReportMetric(float64(inScript.Microseconds())/float64(b.N), "ts-µs/call")
+				if b.ReportMetric(ratio, "ts/go"); size == 100 && ratio > 2 {
+					b.Errorf("a call costs %.1f times as much in TypeScript", ratio)
+				}
+			})
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/host/api"
@@ -11,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/effect/state"
 	"github.com/toolgate/toolgate/host/internal/ledger"
+	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/revoke"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -36,11 +38,14 @@ func (c *call) run(ctx context.Context) error {
 			c.journal.With(func(tx *store.Tx) error { return c.write.Leave(tx, c.reserved) })
 		},
 		Standing: c.standing, Delegate: c.delegate,
-		Seed:   func() string { return c.write.Seed },
-		Labels: state.Labels{Carried: func() []string { return c.carries }, Learn: c.learn},
+		Seed:     func() string { return c.write.Seed },
+		Labels:   state.Labels{Carried: func() []string { return c.carries }, Learn: c.learn},
+		Listener: c.proposal.OnProgress,
 	}
 
-	output, err := c.Sandbox.Run(detached, sandbox.Job{Plugin: c.plugin, Export: c.tool.Export, Input: c.arguments.Canonical}, c.effects)
+	job := sandbox.Job{Plugin: c.plugin}
+	job.Export, job.Input = c.tool.Request(c.arguments.Canonical)
+	output, err := c.Sandbox.Run(detached, job, c.effects)
 	c.effects.Close()
 	// A guest that had no effect has spent nothing yet.
 	if !c.spent && c.dependsOnOthers() && c.journal.Changing() {
@@ -56,8 +61,11 @@ func (c *call) run(ctx context.Context) error {
 		err = revoked
 	}
 	if err == nil {
-		if c.result.Output, err = c.tool.Result(c.Secrets.Scrub(output)); err != nil {
-			err = &sandbox.Error{Kind: sandbox.Trapped, Message: err.Error()}
+		c.result.Output, c.result.Content, err = c.tool.Result(c.Secrets.Scrub(output))
+		if errors.As(err, new(registry.Failure)) {
+			err = sandbox.NewError(sandbox.Failed, err)
+		} else if err != nil {
+			err = sandbox.NewError(sandbox.Trapped, err)
 		}
 	}
 	return c.account(err)
@@ -67,6 +75,8 @@ var failureCodes = map[sandbox.Kind]api.Code{
 	sandbox.Failed: api.ToolFailed, sandbox.Trapped: api.ToolFailed, sandbox.Unusable: api.ToolFailed, sandbox.Cancelled: api.ToolFailed,
 	sandbox.TimedOut: api.ToolTimeout, sandbox.OverLimit: api.ToolLimit, sandbox.Busy: api.HostUnavailable,
 }
+
+var kinds = []api.Kind{api.Invalid, api.NotFound, api.Conflict, api.Denied, api.Unavailable}
 
 // account says how a run ended, in the light of what left the sandbox.
 func (c *call) account(err error) error {
@@ -116,6 +126,9 @@ func (c *call) classify(err error) (ending *stop, orderly bool) {
 		return nil, false
 	}
 	ending = &stop{code: failureCodes[failure.Kind], message: failure.Message}
+	if kind, message, _ := strings.Cut(failure.Message, ": "); failure.Kind == sandbox.Failed && message != "" && slices.Contains(kinds, api.Kind(kind)) {
+		ending.kind, ending.message = api.Kind(kind), message
+	}
 	if refused := c.effects.Refused; refused != nil && ending.code == api.ToolFailed {
 		if ending.code, ending.retryAfter = refused.Code(), refused.RetryAfter; !strings.Contains(ending.message, refused.Error()) {
 			ending.message += " (before that, " + refused.Error() + ")"

@@ -23,6 +23,7 @@ import (
 // A stop ends a call with a code. Its detail is for the operator alone.
 type stop struct {
 	code            api.Code
+	kind            api.Kind
 	message, detail string
 	retryAfter      time.Duration
 }
@@ -97,7 +98,10 @@ func (c *call) conclude(err error) ledger.Record {
 	r.Status, r.Code, r.Message = ending.code.Status(), ending.code, c.Secrets.ScrubText(ending.message)
 	r.RetryAfter, r.Labels = int(math.Ceil(ending.retryAfter.Seconds())), nil
 	if r.Status != api.Success {
-		r.Output = nil
+		r.Output, r.Content = nil, nil
+	}
+	if r.Kind = ""; r.Code == api.ToolFailed {
+		r.Kind = ending.kind
 	}
 	if r.Status != api.Blocked && (c.effects != nil || c.replayed != nil) {
 		r.Labels = c.gives

@@ -156,7 +156,10 @@ func (c *call) closingRecord(ending *stop) ledger.Record {
 			r.Undone = append(r.Undone, i+1)
 		}
 	}
-	if c.result.Output != nil {
+	if c.result.Content != nil {
+		content, _ := json.Marshal(c.result.Content)
+		r.OutputDigest = c.Digest(slices.Concat(c.result.Output, content))
+	} else if c.result.Output != nil {
 		r.OutputDigest = c.Digest(c.result.Output)
 	}
 	if c.tool.HasWriteOnly {

@@ -58,7 +58,7 @@ func (c *call) repeat(earlier *once.Earlier) *stop {
 	case earlier.State == once.Unknown:
 		return outcomeUnknown("it was tried as " + earlier.Correlation + ", and nothing was sent now")
 	}
-	c.replayed, c.result.Output = earlier, nil
+	c.replayed, c.result.Output, c.result.Content = earlier, nil, nil
 	var stored storedResult
 	switch encoded, err := c.Keys.Unseal(earlier.Result, earlier.Call); {
 	case err != nil || json.Unmarshal(encoded, &stored) != nil:
@@ -71,6 +71,6 @@ func (c *call) repeat(earlier *once.Earlier) *stop {
 	case c.proposal.DryRun:
 		return &stop{}
 	}
-	c.result.Output, c.gives = stored.Output, label.Union(c.gives, stored.Labels)
-	return &stop{code: stored.Code, message: stored.Message}
+	c.result.Output, c.result.Content, c.gives = stored.Output, stored.Content, label.Union(c.gives, stored.Labels)
+	return &stop{code: stored.Code, kind: stored.Kind, message: stored.Message}
 }

@@ -108,6 +108,7 @@ func (r *rig) logged() string {
 
 func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	body, _ := io.ReadAll(request.Body)
+	request.Body = io.NopCloser(bytes.NewReader(body))
 	r.mu.Lock()
 	r.received = append(r.received, strings.TrimSpace(fmt.Sprintf("%s %s %s", request.Method, request.RequestURI, body)))
 	handler := r.handler

@@ -2,7 +2,6 @@ package sdk
 
 import (
 	"encoding/binary"
-	"errors"
 )
 
 //go:wasmimport extism:host/env alloc
@@ -49,6 +48,33 @@ func extismHTTPStatus() uint32
 
 //go:wasmimport extism:host/env http_headers
 func extismHTTPHeaders() uint64
+
+//go:wasmimport extism:host/env log_debug
+func extismLogDebug(text uint64)
+
+//go:wasmimport extism:host/env log_info
+func extismLogInfo(text uint64)
+
+//go:wasmimport extism:host/env log_warn
+func extismLogWarn(text uint64)
+
+//go:wasmimport extism:host/env log_error
+func extismLogError(text uint64)
+
+// Log sends text to the operator's log, at a level of log/slog. A plugin's own code uses that package.
+func Log(level int, text string) {
+	const info, warn, failure = 0, 4, 8
+	switch handle := send([]byte(text)); {
+	case level < info:
+		extismLogDebug(handle)
+	case level < warn:
+		extismLogInfo(handle)
+	case level < failure:
+		extismLogWarn(handle)
+	default:
+		extismLogError(handle)
+	}
+}
 
 // send copies bytes to a new block on the host, and returns its handle.
 func send(b []byte) uint64 {
@@ -102,7 +128,7 @@ func fetch(request Request) (Response, error) {
 		}
 	}
 	if response.Status == 0 {
-		return Response{}, errors.New(response.Headers["toolgate-error"])
+		return Response{}, parseError(response.Headers["toolgate-error"])
 	}
 	return response, nil
 }

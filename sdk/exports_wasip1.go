@@ -29,18 +29,13 @@ func Serve(name string) int32 {
 	if input == nil {
 		input = load(extismInputOffset(), extismInputLength())
 	}
-	for _, t := range tools {
-		if t.Name == name {
-			return reply(t.call(input))
-		}
-	}
-	panic("no tool " + name + " is registered; build the plugin again")
+	return reply(call(name, input))
 }
 
 func reply(output []byte, err error) int32 {
 	switch {
 	case err != nil:
-		extismErrorSet(send([]byte(err.Error())))
+		extismErrorSet(send([]byte(formatError(err))))
 		return 1
 	case directInput != nil:
 		directOutput = output

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 )
@@ -28,6 +29,10 @@ type Need struct {
 	URL     string   `json:"url"`
 	Methods []string `json:"methods,omitempty"`
 	Secret  string   `json:"secret,omitempty"`
+	// Tools are those that make the request; by default, all.
+	Tools []string `json:"tools,omitempty"`
+	// Read marks a POST that only reads, so that a Read tool may send it.
+	Read bool `json:"read,omitempty"`
 }
 
 var info Info
@@ -85,6 +90,12 @@ func (t tool) describe() (object, error) {
 		return nil, err
 	}
 	entry := object{{"name", t.Name}, {"description", t.Description}, {"effect", t.Effect}, {"input", input}}
+	switch t.output {
+	case reflect.TypeFor[Result](), reflect.TypeFor[*Result]():
+		return append(entry, member{"result", "content"}), nil
+	case reflect.TypeFor[Content](), reflect.TypeFor[[]Content]():
+		return nil, errors.New("it returns bare blocks; make its result an sdk.Result, with sdk.Reply")
+	}
 	if t.output.Kind() == reflect.Struct && isObject(t.output) {
 		output, err := (&schemas{output: true}).of(t.output)
 		if err != nil {

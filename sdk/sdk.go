@@ -14,6 +14,7 @@ import (
 	"os"
 	"reflect"
 	"runtime"
+	"strings"
 )
 
 // Effect says what a tool does to the world. The host holds a tool to it.
@@ -44,7 +45,8 @@ type tool struct {
 var tools []tool
 
 // Tool registers a tool. In is a struct, whose fields and tags give the input
-// schema. If Out is a struct, it gives the output schema; a string is plain text.
+// schema. If Out is a struct, it gives the output schema; a string is plain text,
+// and a Result holds images, audio or resources.
 //
 // A field is required unless it is a pointer or its json tag has omitempty or
 // omitzero. These tags add to its schema: description, format, pattern, enum
@@ -57,7 +59,7 @@ func Tool[In, Out any](spec Spec, handler func(context.Context, In) (Out, error)
 	tools = append(tools, tool{spec, reflect.TypeFor[In](), reflect.TypeFor[Out](), func(input []byte) ([]byte, error) {
 		var in In
 		if err := decode(input, &in); err != nil {
-			return nil, fmt.Errorf("read the arguments: %w", err)
+			return nil, Errorf(Invalid, "read the arguments: %w", err)
 		}
 		out, err := handler(context.Background(), in)
 		if err != nil {
@@ -68,16 +70,34 @@ func Tool[In, Out any](spec Spec, handler func(context.Context, In) (Out, error)
 }
 
 // call runs a tool, and reports a panic as an error.
-func (t tool) call(input []byte) (output []byte, err error) {
+func call(name string, input []byte) (output []byte, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-			// The caller gets the cause, and the operator's log the place.
+			err = fmt.Errorf("panic: %v%s", cause, placeOfPanic())
+			// The whole stack is for the operator's log.
 			stack := make([]byte, 4<<10)
 			_, _ = os.Stderr.Write(stack[:runtime.Stack(stack, false)])
 		}
 	}()
-	return t.run(input)
+	for _, t := range tools {
+		if t.Name == name {
+			return t.run(input)
+		}
+	}
+	return nil, fmt.Errorf("the plugin has no tool %s", name)
+}
+
+// placeOfPanic names the innermost frame that is not the runtime's.
+func placeOfPanic() string {
+	const ownFrames = 2
+	for depth := ownFrames; ; depth++ {
+		counter, file, line, ok := runtime.Caller(depth)
+		if !ok {
+			return ""
+		} else if !strings.Contains(runtime.FuncForPC(counter).Name(), "runtime") {
+			return fmt.Sprintf(" (%s:%d)", file[strings.LastIndexByte(file, '/')+1:], line)
+		}
+	}
 }
 
 func decode(input []byte, into any) error { return json.Unmarshal(input, into) }

@@ -22,9 +22,9 @@ func TestARegisteredTool(t *testing.T) {
 		return fmt.Sprint("<", in.A/in.B, ">"), nil
 	})
 	for input, want := range map[string]string{
-		`{"a":6,"b":3}`: `"<2>"`, `{"a":-1}`: "it is negative", `{"a":1}`: "panic: runtime error: integer divide by zero", `{"a":"x"}`: "read the arguments",
+		`{"a":6,"b":3}`: `"<2>"`, `{"a":-1}`: "it is negative", `{"a":1}`: "panic: runtime error: integer divide by zero (sdk_test.go:", `{"a":"x"}`: "read the arguments",
 	} {
-		if output, err := tools[0].call([]byte(input)); !strings.Contains(fmt.Sprint(string(output), err), want) {
+		if output, err := call("divide", []byte(input)); !strings.Contains(fmt.Sprint(string(output), err), want) {
 			t.Errorf("%s: got %s, %v", input, output, err)
 		}
 	}

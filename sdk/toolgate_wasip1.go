@@ -1,7 +1,5 @@
 package sdk
 
-import "errors"
-
 // The linker leaves out the imports that a plugin does not use, so one that
 // uses none of these still loads in any Extism host.
 
@@ -17,12 +15,18 @@ func hostStateSet(key, value uint64)
 //go:wasmimport toolgate:host/v1 state_keys
 func hostStateKeys(prefix uint64) uint64
 
+//go:wasmimport toolgate:host/v1 capability
+func hostCapability() uint64
+
+//go:wasmimport toolgate:host/v1 progress
+func hostProgress(report uint64)
+
 //go:wasmimport toolgate:host/v1 failure
 func hostFailure() uint64
 
 func answer(handle uint64) ([]byte, error) {
 	if failure := receive(hostFailure()); failure != nil {
-		return nil, errors.New(string(failure))
+		return nil, parseError(string(failure))
 	}
 	return receive(handle), nil
 }
@@ -40,3 +44,7 @@ func stateSet(key string, value []byte) error {
 	_, err := answer(0)
 	return err
 }
+
+func capability() []byte { return receive(hostCapability()) }
+
+func progress(report []byte) { hostProgress(send(report)) }

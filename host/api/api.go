@@ -35,6 +35,8 @@ type Proposal struct {
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	// DryRun stops after the decision. It spends nothing and asks nobody.
 	DryRun bool `json:"dry_run,omitzero"`
+	// OnProgress is given the tool's reports. The tool waits while it runs.
+	OnProgress func(Progress) `json:"-"`
 	Notes
 }
 
@@ -73,11 +75,15 @@ type Result struct {
 	// Outcome is what policy decided. It is empty if the call did not get that far.
 	Outcome Outcome `json:"outcome,omitempty"`
 	Code    Code    `json:"code,omitempty"`
-	Message string  `json:"message,omitempty"`
+	// Kind is the tool's own word for why it failed, if it gave one.
+	Kind    Kind   `json:"kind,omitempty"`
+	Message string `json:"message,omitempty"`
 	// Output is the tool's JSON, or its text as a JSON string.
-	Output   json.RawMessage `json:"output,omitzero"`
-	Reasons  []Reason        `json:"reasons,omitempty"`
-	Approval *Approval       `json:"approval,omitempty"`
+	Output json.RawMessage `json:"output,omitzero"`
+	// Content has all of a tool's blocks, unless they are one text that Output has.
+	Content  []Content `json:"content,omitempty"`
+	Reasons  []Reason  `json:"reasons,omitempty"`
+	Approval *Approval `json:"approval,omitempty"`
 	// Replayed marks the stored result of an earlier run of the same call.
 	Replayed bool `json:"replayed,omitzero"`
 	// RetryAfter is the seconds until a limit would let the call through.

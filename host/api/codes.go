@@ -75,3 +75,15 @@ func (c Code) Status() Status {
 		return Blocked
 	}
 }
+
+// Kind is a tool's own word for why it failed. Unlike a Code, the host does not vouch for it.
+type Kind string
+
+// The kinds.
+const (
+	Invalid     Kind = "invalid"
+	NotFound    Kind = "not_found"
+	Conflict    Kind = "conflict"
+	Denied      Kind = "denied"
+	Unavailable Kind = "unavailable"
+)

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) buildVerb() *cobra.Command {
-	return verb("build [NAME]", "Build one Go plugin, or all of them", 0, 1, a.build)
+	return a.takesPlugin(verb("build [NAME]", "Build one plugin from its source, or all of them", 0, 1, a.build))
 }
 
 func (a *app) build(ctx context.Context, names []string) error {
@@ -23,7 +23,7 @@ func (a *app) build(ctx context.Context, names []string) error {
 	}
 	if len(names) == 0 {
 		if names = author.Sources(dir); len(names) == 0 {
-			return errors.New(`no plugin here has Go source; start one with "toolgate new NAME"`)
+			return errors.New(`no plugin here has source; start one with "toolgate new NAME"`)
 		}
 	}
 	if err := author.Build(ctx, dir, names, a.reportBuilt); err != nil {

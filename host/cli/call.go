@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -35,7 +36,9 @@ func (a *app) callVerb() *cobra.Command {
 			} else if proposal.IdempotencyKey == "" && c.Flags().Changed("idempotency-key") {
 				return errors.New("--idempotency-key is empty, so a repeat would run again")
 			}
-			proposal.Tool = args[0]
+			if proposal.Tool = args[0]; !a.json {
+				proposal.OnProgress = tellProgress
+			}
 			if proposal.Input, err = readInput(input); err != nil {
 				return err
 			}
@@ -46,7 +49,7 @@ func (a *app) callVerb() *cobra.Command {
 	c.Flags().BoolVar(&proposal.DryRun, "dry-run", false, "decide the call, and neither run it nor ask anyone")
 	c.Flags().StringVar(&proposal.IdempotencyKey, "idempotency-key", "", "a repeat under this key gets the first result")
 	c.Flags().StringVar(&proposal.RunID, "run", "", "an id by which the ledger groups calls")
-	return c
+	return a.takesTool(c)
 }
 
 func (a *app) call(ctx context.Context, caller api.Caller, proposal api.Proposal) error {
@@ -87,6 +90,14 @@ func readInput(input string) ([]byte, error) {
 	return []byte(input), nil
 }
 
+func tellProgress(p api.Progress) {
+	done := fmt.Sprint(p.Progress)
+	if p.Total > 0 {
+		done += fmt.Sprint(" of ", p.Total)
+	}
+	tell("progress: %s", strings.TrimSpace(done+" "+p.Message))
+}
+
 // printResult puts the tool's output alone on standard output.
 func (a *app) printResult(r api.Result, caller api.Caller) {
 	if r.WouldExecute != nil {
@@ -100,7 +111,15 @@ func (a *app) printResult(r api.Result, caller api.Caller) {
 		}
 		_, _ = a.out.WriteString(visible(strings.TrimSuffix(text, "\n"), "\n\t") + "\n")
 	} else {
-		tell("%s (%s): %s", r.Status, r.Code, r.Message)
+		tell("%s (%s): %s", r.Status, strings.TrimSuffix(string(r.Code)+", "+string(r.Kind), ", "), r.Message)
+	}
+	for _, block := range r.Content {
+		if block.Resource != nil {
+			block.URI = block.Resource.URI
+		}
+		if block.Type != "text" {
+			tell("The result also has %s %s, which --json shows.", block.Type, cmp.Or(block.URI, block.MIMEType))
+		}
 	}
 	for _, reason := range r.Reasons {
 		tell("  %s", strings.TrimSuffix(reason.ID+": "+reason.Text, ": "))

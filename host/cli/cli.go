@@ -59,7 +59,7 @@ func Main() int {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.initVerb(), a.doctorVerb(), a.toolsVerb(), a.callVerb(), a.serveVerb(), a.tokenVerb(), a.secretVerb(),
 		a.approvalsVerb(), a.auditVerb(), a.inboxVerb(), a.newVerb(), a.buildVerb(), a.reloadVerb(), a.backupVerb(), a.restoreVerb(),
-		a.writesVerb(), a.labelsVerb(), a.keysVerb(), a.revokeVerb(), a.policyVerb(), a.schemasVerb())
+		a.writesVerb(), a.labelsVerb(), a.keysVerb(), a.revokeVerb(), a.policyVerb(), a.schemasVerb(), a.devVerb(), a.addVerb(), a.removeVerb(), a.pushVerb(), a.keygenVerb())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

@@ -2,10 +2,13 @@ package cli_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	extism "github.com/extism/go-sdk"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sync/errgroup"
@@ -28,19 +32,73 @@ func TestMain(m *testing.M) {
 }
 
 // TestScripts runs the terminal sessions in testdata. Each starts in a starter workspace.
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+
+func runScripts(t *testing.T, dir string) {
 	goCache, err := exec.CommandContext(t.Context(), "go", "env", "GOCACHE").Output()
 	testkit.Must(t, err)
+	root, err := filepath.Abs("../..")
+	testkit.Must(t, err)
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Dir: dir,
+		Condition: func(program string) (bool, error) {
+			_, err := exec.LookPath(strings.TrimPrefix(program, "has:"))
+			return err == nil || testkit.HasPrograms(), nil
+		},
 		Setup: func(env *testscript.Env) error {
 			env.Cd = testkit.Starter(t, nil)
 			env.Setenv("COMPILED", testkit.CacheDir(t))
 			// Building a plugin needs neither the network nor a module that was downloaded.
 			env.Vars = append(env.Vars, "GOCACHE="+strings.TrimSpace(string(goCache)), "GOPROXY=off", "GOTOOLCHAIN=local", "GOPATH="+env.WorkDir+"/go")
+			registry := httptest.NewServer(testkit.Registry())
+			env.Defer(registry.Close)
+			env.Setenv("REGISTRY", registry.Listener.Addr().String())
+			env.Setenv("DOCKER_CONFIG", env.WorkDir)
+			env.Setenv("ROOT", root)
+			for _, setting := range os.Environ() {
+				if strings.HasPrefix(strings.ToLower(setting), "npm_") || strings.HasPrefix(setting, "HOME=") || strings.HasPrefix(setting, "NODE_") {
+					env.Vars = append(env.Vars, setting)
+				}
+			}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// canned FILE EXPORT=ANSWER..., where an answer may be the name of a file that has it
+			"canned": func(ts *testscript.TestScript, _ bool, args []string) {
+				answers := map[string]string{}
+				for _, arg := range args[1:] {
+					export, answer, _ := strings.Cut(arg, "=")
+					if answers[export] = answer; strings.HasSuffix(answer, ".json") {
+						answers[export] = ts.ReadFile(answer)
+					}
+				}
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), testkit.Canned(t, answers), 0o600))
+			},
+			// stock FILE EXPORT INPUT, in extism/go-sdk
+			"stock": func(ts *testscript.TestScript, _ bool, args []string) {
+				plugin, err := extism.NewPlugin(t.Context(), extism.Manifest{Wasm: []extism.Wasm{extism.WasmFile{Path: ts.MkAbs(args[0])}}}, extism.PluginConfig{EnableWasi: true}, nil)
+				ts.Check(err)
+				defer plugin.Close(t.Context())
+				_, output, err := plugin.Call(args[1], []byte(args[2]))
+				ts.Check(err)
+				_, _ = ts.Stdout().Write(output)
+			},
+			// unchanged, since the last time: every file under the current folder
+			"unchanged": func(ts *testscript.TestScript, starts bool, _ []string) {
+				var all strings.Builder
+				ts.Check(filepath.WalkDir(ts.MkAbs("."), func(path string, entry fs.DirEntry, err error) error {
+					if err == nil && entry.Name() == ".toolgate" {
+						return fs.SkipDir
+					}
+					content, _ := os.ReadFile(path)
+					fmt.Fprintf(&all, "%s %x\n", path, sha256.Sum256(content))
+					return err
+				}))
+				if same := all.String() == ts.Getenv("FILES"); same == starts {
+					ts.Fatalf("the files were\n%s\nand are\n%s", ts.Getenv("FILES"), &all)
+				}
+				ts.Setenv("FILES", all.String())
+			},
 			// exits STATUS COMMAND...
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				got := "0"

@@ -6,12 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host"
+	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/install/oci"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/once"
@@ -37,10 +41,10 @@ const (
 
 func (a *app) doctorVerb() *cobra.Command {
 	return verb("doctor", "Check this machine, the workspace, its plugins and its extensions", 0, 0, func(ctx context.Context, _ []string) error {
-		findings := examineMachine()
+		findings := append(examineProgram(ctx), examineMachine()...)
 		a.log = slog.New(slog.DiscardHandler) // All that it would say is among the findings.
 		if err := a.withHost(ctx, node.Looking, func(_ *host.Host, n *node.Node) error {
-			findings = slices.Concat(findings, a.examineStore(n), examineWorkspace(ctx, n.Current()))
+			findings = slices.Concat(findings, a.examineStore(n), examineWorkspace(ctx, n.Current()), examineKeys(a.dir, n.Started))
 			return nil
 		}); err != nil {
 			for line := range strings.Lines(err.Error()) {
@@ -56,6 +60,29 @@ func (a *app) doctorVerb() *cobra.Command {
 		}
 		return list(a, findings, "STATE TOPIC FINDING", func(f finding) []string { return []string{f.State, f.Topic, f.Text} })
 	})
+}
+
+func examineProgram(ctx context.Context) []finding {
+	findings := []finding{{sound, "toolgate", fmt.Sprintf("version %s, for %s/%s", server.Version(), runtime.GOOS, runtime.GOARCH)}}
+	for _, tool := range [][3]string{{"go", "version", "Go"}, {"npm", "--version", "TypeScript"}} {
+		f := finding{note, tool[0], "it is not on the PATH; only building plugins in " + tool[2] + " needs it"}
+		if version, err := exec.CommandContext(ctx, tool[0], tool[1]).Output(); err == nil { //nolint:gosec // The words are above.
+			f.State, f.Text = sound, strings.TrimSpace(string(version))
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+func examineKeys(dir string, settings *config.Settings) (findings []finding) {
+	for _, trusted := range settings.TrustedKeys {
+		f := finding{sound, "trusted key", trusted.Key}
+		if _, err := oci.ReadPublicKey(dir, trusted.Key); err != nil {
+			f.State, f.Text = broken, err.Error()
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }
 
 func examineMachine() []finding {
@@ -145,6 +172,9 @@ func examineWorkspace(ctx context.Context, n *node.Version) []finding {
 			f.State, f.Text = broken, err.Error()
 		} else if runnable.Isolated {
 			f.Text = "it starts in a worker"
+		}
+		if plugin.Pin != nil && f.State == sound {
+			f.Text += ", and is pinned to " + plugin.Pin.Origin()
 		}
 		findings = append(findings, f)
 	}

@@ -13,7 +13,11 @@ func (a *app) initVerb() *cobra.Command {
 		if err := author.Init(ctx, a.dir); err != nil {
 			return err
 		}
-		if err := a.build(ctx, nil); err != nil || a.json {
+		left, err := author.CopyPrebuilt(a.dir, a.reportBuilt)
+		if err == nil && left != nil {
+			err = a.build(ctx, left)
+		}
+		if err != nil || a.json {
 			return err
 		}
 		a.say("")

@@ -2,26 +2,20 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate/host/internal/author"
-	"github.com/toolgate/toolgate/host/internal/config"
 )
 
 func (a *app) newVerb() *cobra.Command {
 	var language string
-	c := verb("new NAME", "Write the source of a plugin", 1, 1, func(_ context.Context, args []string) error {
+	c := verb("new NAME [--lang go|ts|js]", "Write the source of a plugin", 1, 1, func(_ context.Context, args []string) error {
 		name := args[0]
-		if language != "go" {
-			return fmt.Errorf("there is no SDK for %q; use --lang go", language)
-		}
-		if err := author.New(a.dir, name); err != nil {
+		source, err := author.New(a.dir, name, language)
+		if err != nil {
 			return err
 		}
-		source := filepath.Join(a.dir, config.PluginsDir, name, "main.go")
 		if a.json {
 			return a.emit(struct {
 				Plugin string `json:"plugin"`
@@ -30,12 +24,14 @@ func (a *app) newVerb() *cobra.Command {
 		}
 		a.say("Wrote %s. Build it:", source)
 		a.say("  %s", a.command("build "+name))
-		a.say("Permit it, in %s:", filepath.Join(a.dir, "policies", name+".cedar"))
-		a.say(`  permit (principal == User::"u-1042", action in Action::"plugin:%s", resource);`, name)
+		a.sayPermit(name)
 		a.say("Call it:")
 		a.say("  %s", a.command("call "+name+` --user u-1042 --input '{"text": "hello"}'`))
+		a.say("Test it, in its folder:")
+		a.say("  %s", map[bool]string{true: "go test", false: "npm install && npm test"}[language == "go"])
 		return nil
 	})
-	c.Flags().StringVar(&language, "lang", "go", "the plugin's language")
+	c.Flags().StringVar(&language, "lang", "go", "the plugin's language: go, ts or js")
+	_ = c.RegisterFlagCompletionFunc("lang", cobra.FixedCompletions(author.Languages, cobra.ShellCompDirectiveNoFileComp)) // The flag is there.
 	return c
 }

@@ -113,13 +113,21 @@ func shellQuote(word string) string {
 }
 
 // notes is the operator's log in a short-lived verb, where the result already says when and what.
-type notes struct{}
+type notes struct {
+	// live is for "dev", which shows a plugin's debug lines too, and has calls and refusals from the ledger.
+	live bool
+}
 
-func (notes) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
-func (n notes) WithAttrs([]slog.Attr) slog.Handler             { return n }
-func (n notes) WithGroup(string) slog.Handler                  { return n }
+func (n notes) Enabled(_ context.Context, level slog.Level) bool {
+	return n.live || level >= slog.LevelInfo
+}
+func (n notes) WithAttrs([]slog.Attr) slog.Handler { return n }
+func (n notes) WithGroup(string) slog.Handler      { return n }
 
-func (notes) Handle(_ context.Context, r slog.Record) error {
+func (n notes) Handle(_ context.Context, r slog.Record) error {
+	if n.live && slices.Contains([]string{"a call ended", "a call was stopped", "a request was refused"}, r.Message) {
+		return nil
+	}
 	parts := []string{"note", r.Message}
 	if r.Level >= slog.LevelWarn {
 		parts[0] = "warning"

@@ -31,7 +31,7 @@ func (a *app) secretSet(ctx context.Context, args []string) error {
 		return err
 	}
 	return a.withState(func(s *node.State) error {
-		value, err := readSecret(ctx, name)
+		value, err := readSecret(ctx, "Value of "+name)
 		if err == nil {
 			err = s.Stored.Set(name, string(value))
 		}
@@ -49,7 +49,7 @@ func (a *app) secretSet(ctx context.Context, args []string) error {
 }
 
 // readSecret does not echo what a person types, and gives the terminal back if they interrupt.
-func readSecret(ctx context.Context, name string) ([]byte, error) {
+func readSecret(ctx context.Context, prompt string) ([]byte, error) {
 	fd := int(os.Stdin.Fd())
 	before, notTerminal := term.GetState(fd)
 	type answer struct {
@@ -62,7 +62,7 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 		if notTerminal != nil {
 			got.value, got.err = config.Text("standard input", os.Stdin, 1<<20)
 		} else {
-			got.value, got.err = askSecret(fd, name)
+			got.value, got.err = askSecret(fd, prompt)
 		}
 		read <- got
 	}()
@@ -78,7 +78,7 @@ func readSecret(ctx context.Context, name string) ([]byte, error) {
 }
 
 // askSecret edits the line itself, since a terminal would cut a long one and leave a second one for the shell.
-func askSecret(fd int, name string) ([]byte, error) {
+func askSecret(fd int, prompt string) ([]byte, error) {
 	before, err := term.MakeRaw(fd)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func askSecret(fd int, name string) ([]byte, error) {
 	value, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{io.TeeReader(os.Stdin, &typed), os.Stderr}, "").ReadPassword("Value of " + name + ": ")
+	}{io.TeeReader(os.Stdin, &typed), os.Stderr}, "").ReadPassword(prompt + ": ")
 	typed.Write(restOfPaste())
 	const longestLine = 4096
 	switch {

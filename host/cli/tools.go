@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/toolgate/toolgate/host"
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/install"
 	"github.com/toolgate/toolgate/host/internal/node"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
@@ -48,26 +48,11 @@ func (a *app) toolsVerb() *cobra.Command {
 // tellUnmetNeeds shows what a plugin asks for, while it has no grant of that kind.
 func tellUnmetNeeds(w *workspace.Workspace) {
 	for _, plugin := range w.Plugins {
-		granted, needs := w.Settings.Plugins[plugin.Name], plugin.Needs
-		unmet := func(missing bool, kind, what string) {
-			if missing {
-				tell("note: plugin %s has no %s grant, and asks for %s", plugin.Name, kind, what)
+		settings := w.Settings.Plugins[plugin.Name]
+		for _, offer := range install.Offers(plugin.Manifest, settings) {
+			if offer.Kind() == "state" || settings.Place.JSON(offer.Kind()) == nil {
+				tell("note: plugin %s has no %s grant, and asks for %s", plugin.Name, offer.Kind(), offer.Text)
 			}
 		}
-		for _, need := range needs.HTTP {
-			request := strings.TrimSpace(strings.Join(need.Methods, ", ") + " " + need.URL.String())
-			if need.Secret != nil {
-				request += ", with the secret " + need.Secret.Name
-			}
-			unmet(granted.HTTP == nil, "http", request)
-		}
-		for _, need := range needs.Files {
-			unmet(granted.Files == nil, "files", fmt.Sprintf("a folder at %s, with write: %t", need.Mount, need.Write))
-		}
-		for _, name := range slices.Sorted(maps.Keys(needs.SQL)) {
-			statements := slices.Sorted(maps.Keys(needs.SQL[name].Statements))
-			unmet(granted.SQL == nil, "sql", fmt.Sprintf("the database %s, with the statements %s", name, strings.Join(statements, ", ")))
-		}
-		unmet(needs.State && !granted.State.Granted(), "state", "one")
 	}
 }

@@ -65,6 +65,12 @@ func newMCP(h *host.Host, n *node.Node, callerOf func(mcp.Request) (caller api.C
 				if err != nil {
 					return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 				}
+				if token := request.Params.GetProgressToken(); token != nil {
+					proposal.OnProgress = func(p api.Progress) {
+						// The call does not depend on whether anyone hears this.
+						_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: p.Progress, Total: p.Total, Message: p.Message})
+					}
+				}
 				caller, checked := callerOf(request)
 				if !checked {
 					return toolResult(unchecked(n)), nil

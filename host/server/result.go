@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -13,8 +14,8 @@ import (
 )
 
 func toolResult(r api.Result) *mcp.CallToolResult {
-	output := bytes.TrimSpace(r.Output)
-	r.Output = nil
+	output, blocks := bytes.TrimSpace(r.Output), r.Content
+	r.Output, r.Content = nil, nil
 	// A dry run has no output, which only an error may lack under an output schema.
 	result := &mcp.CallToolResult{Meta: mcp.Meta{metaPrefix + "result": r}, IsError: len(output) == 0}
 	text := string(output)
@@ -26,8 +27,28 @@ func toolResult(r api.Result) *mcp.CallToolResult {
 	case output[0] == '"':
 		_ = json.Unmarshal(output, &text)
 	}
-	result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
+	// A client that does not read structured content would miss it otherwise.
+	if blocks == nil || output[0] != '"' && !slices.ContainsFunc(blocks, func(b api.Content) bool { return b.Type == "text" }) {
+		result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
+	}
+	for _, block := range blocks {
+		result.Content = append(result.Content, contentOf(block))
+	}
 	return result
+}
+
+func contentOf(b api.Content) mcp.Content {
+	switch b.Type {
+	case "image":
+		return &mcp.ImageContent{Data: b.Data, MIMEType: b.MIMEType}
+	case "audio":
+		return &mcp.AudioContent{Data: b.Data, MIMEType: b.MIMEType}
+	case "resource":
+		return &mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: b.Resource.URI, MIMEType: b.Resource.MIMEType, Text: b.Resource.Text, Blob: b.Resource.Blob}}
+	case "resource_link":
+		return &mcp.ResourceLink{URI: b.URI, Name: cmp.Or(b.Name, b.URI), Description: b.Description, MIMEType: b.MIMEType}
+	}
+	return &mcp.TextContent{Text: b.Text}
 }
 
 const (
@@ -57,6 +78,14 @@ var nextStep = map[api.Code]string{
 	api.ToolFailed:          "If the arguments caused this, correct them. Otherwise tell the user.",
 }
 
+var nextStepByKind = map[api.Kind]string{
+	api.Invalid:     fixAndRetry,
+	api.NotFound:    "Check the name, or tell the user.",
+	api.Conflict:    "Read the current state before you try again.",
+	api.Denied:      doNotRetry,
+	api.Unavailable: "It may be tried again later.",
+}
+
 // advice tells the model what happened, and what to do next.
 func advice(r api.Result) string {
 	var text strings.Builder
@@ -71,5 +100,5 @@ func advice(r api.Result) string {
 		fmt.Fprintf(&text, "Nothing was done yet. Only a person can answer, so do not try to. Tell the user to see %s, or to run this with their own token in TOOLGATE_TOKEN: %s\n"+
 			"When they say that it is accepted, repeat this call with the same arguments.", r.Approval.URL, r.Approval.Command)
 	}
-	return strings.TrimSpace(text.String() + nextStep[r.Code])
+	return strings.TrimSpace(text.String() + cmp.Or(nextStepByKind[r.Kind], nextStep[r.Code]))
 }

@@ -8,29 +8,65 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 
-	"github.com/go-json-experiment/json"
-
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
+	"github.com/toolgate/toolgate/host/internal/discover"
 	"github.com/toolgate/toolgate/host/internal/node"
+	"github.com/toolgate/toolgate/host/internal/registry"
 	"github.com/toolgate/toolgate/host/internal/sandbox"
 	"github.com/toolgate/toolgate/host/internal/workspace"
 )
 
-// Sources lists the plugins that have Go source.
-func Sources(dir string) []string {
-	found, _ := fs.Glob(os.DirFS(dir), config.PluginsDir+"/[^.]*/*.go")
-	for i, file := range found {
-		found[i] = path.Base(path.Dir(file))
+// A language is one that has an SDK.
+type language struct {
+	// entries are the patterns of the files that mark a plugin's folder.
+	entries []string
+	open    func(ctx context.Context, folder string) (compiler, error)
+}
+
+// A compiler returns a plugin's module, with an export for each tool.
+type compiler func(tools []discover.Tool) ([]byte, error)
+
+var languages = []language{{[]string{"*.go"}, goCompiler}, {scriptEntries, scriptCompiler}}
+
+func languageOf(folder string) *language {
+	for i, l := range languages {
+		if findEntry(folder, l.entries) != "" {
+			return &languages[i]
+		}
 	}
-	return slices.Compact(found)
+	return nil
+}
+
+func findEntry(folder string, patterns []string) string {
+	for _, pattern := range patterns {
+		if found, _ := fs.Glob(os.DirFS(folder), pattern); found != nil {
+			return found[0]
+		}
+	}
+	return ""
+}
+
+// Sources lists the plugins that have source.
+func Sources(dir string) []string {
+	return slices.DeleteFunc(workspace.PluginNames(dir), func(name string) bool { return languageOf(filepath.Join(dir, config.PluginsDir, name)) == nil })
+}
+
+// CheckSources refuses a name that is not among them.
+func CheckSources(dir string, names []string) error {
+	sources := Sources(dir)
+	for _, name := range names {
+		if !slices.Contains(sources, name) {
+			return fmt.Errorf(`%s/%s has no source in Go, TypeScript or JavaScript%s`, config.PluginsDir, name, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
+		}
+	}
+	return nil
 }
 
 // Built says what a build made.
@@ -48,11 +84,8 @@ type Built struct {
 // once as there are cores, and reports those that it built in the order of names.
 // After a failure it starts no more.
 func Build(ctx context.Context, dir string, names []string, report func(*Built) error) error {
-	sources := Sources(dir)
-	for _, name := range names {
-		if !slices.Contains(sources, name) {
-			return fmt.Errorf(`%s/%s has no Go source%s`, config.PluginsDir, name, cmp.Or(config.Choices(name, sources), `; start a plugin with "toolgate new"`))
-		}
+	if err := CheckSources(dir, names); err != nil {
+		return err
 	}
 	cache, err := node.StatePath(dir, workspace.CacheDir)
 	if err != nil {
@@ -94,33 +127,18 @@ func Build(ctx context.Context, dir string, names []string, report func(*Built) 
 	return err
 }
 
+const manifestHeading = `Written by "toolgate build"`
+
 // buildOne writes a plugin's module and manifest. A build that fails changes neither.
 func buildOne(ctx context.Context, dir, cache, name string) (*Built, error) {
 	folder := config.PluginsDir + "/" + name
-	// Exports are fixed at compile time, and only the running plugin knows its tools.
-	draft, err := compile(ctx, config.Path(dir, folder), nil)
+	module, manifest, tools, err := produce(ctx, config.Path(dir, folder), cache, name)
 	if err != nil {
 		return nil, fmt.Errorf("build %s: %w", folder, err)
-	}
-	described, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.NewInterpreter(describeBudget) }, name, draft)
-	if err != nil {
-		return nil, err
-	}
-	manifest, exports, err := manifestOf(name, described)
-	if err != nil {
-		return nil, err
-	}
-	module, err := compile(ctx, config.Path(dir, folder), exports)
-	if err != nil {
-		return nil, fmt.Errorf("build %s: %w", folder, err)
-	}
-	// This run proves the module in the real sandbox, and leaves it in the compile cache.
-	if _, err := describe(ctx, func() (*sandbox.Sandbox, error) { return sandbox.New(cache, describeBudget) }, name, module); err != nil {
-		return nil, err
 	}
 	built := &Built{Plugin: name, Bytes: len(module), Snapshot: bytes.Contains(module, []byte("\x0ftoolgate_reseed\x00"))}
-	for _, e := range exports {
-		built.Tools = append(built.Tools, e.tool)
+	for _, tool := range tools {
+		built.Tools = append(built.Tools, tool.Name)
 	}
 	manifestFile := folder + "/" + config.ManifestFile
 	made := files{folder + "/" + config.ModuleFile: module, manifestFile: manifest}
@@ -131,50 +149,60 @@ func buildOne(ctx context.Context, dir, cache, name string) (*Built, error) {
 	return built, made.write(dir)
 }
 
-// An export is the function of a module that runs a tool.
-type export struct{ tool, name string }
-
-var takenExports = regexp.MustCompile(`^(memory|resume|getsp|run|hs_init|toolgate_.*|tool_.*)$`)
-
-func exportOf(tool string) export {
-	if takenExports.MatchString(tool) {
-		return export{tool, "tool_" + tool}
+func produce(ctx context.Context, folder, cache, name string) (module, manifest []byte, tools []discover.Tool, err error) {
+	l := languageOf(folder)
+	if l == nil {
+		return nil, nil, nil, errors.New("its source is gone")
 	}
-	return export{tool, tool}
+	compile, err := l.open(ctx, folder)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	// Exports are fixed at compile time, and only the running plugin knows its tools.
+	_, plugin, err := describe(ctx, name, compile, nil, func() (*sandbox.Sandbox, error) { return sandbox.NewInterpreter(describeBudget) })
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if manifest, err = manifestOf(name, plugin); err != nil {
+		return nil, nil, nil, err
+	}
+	// This run proves the module in the real sandbox, and leaves it in the compile cache.
+	module, _, err = describe(ctx, name, compile, plugin.Tools, func() (*sandbox.Sandbox, error) { return sandbox.New(cache, describeBudget) })
+	return module, manifest, plugin.Tools, err
 }
 
-// compile builds the package in folder. The exports exist only in an overlay.
-func compile(ctx context.Context, folder string, exports []export) ([]byte, error) {
-	scratch, err := os.MkdirTemp("", "toolgate-build-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	// Go matches an overlay against the folder's real path.
-	if folder, err = filepath.EvalSymlinks(folder); err != nil {
-		return nil, err
-	}
-	stubs := fmt.Appendf(nil, "package main\n\nimport toolgate_sdk %q\n\nvar _ = toolgate_sdk.Serve\n", rootModule+"/sdk")
-	for i, e := range exports {
-		stubs = fmt.Appendf(stubs, "\n//go:wasmexport %s\nfunc toolgate_export%d() int32 { return toolgate_sdk.Serve(%q) }\n", e.name, i, e.tool)
-	}
-	overlay, err := json.Marshal(map[string]map[string]string{"Replace": {filepath.Join(folder, "toolgate_exports.go"): filepath.Join(scratch, "exports.go")}})
-	if err != nil {
-		return nil, err
-	}
-	if err := (files{"exports.go": stubs, "overlay.json": overlay}).write(scratch); err != nil {
-		return nil, err
-	}
+// The author's own module is described under limits that any will pass.
+const describeBudget = 4 << 30
 
-	module := filepath.Join(scratch, config.ModuleFile)
-	command := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", //nolint:gosec // The paths are this function's own.
-		"-tags=toolgate_reseed", "-ldflags=-s -checklinkname=0", "-overlay="+filepath.Join(scratch, "overlay.json"), "-o="+module, ".")
-	command.Dir = folder
-	command.Env = append(command.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOWORK=off")
-	if output, err := command.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-		return nil, errors.New(`Go is not on the PATH; install Go 1.26 or later, and run "toolgate build"`) //nolint:staticcheck // Go is a name.
-	} else if err != nil {
-		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(output))
+func describe(ctx context.Context, name string, compile compiler, tools []discover.Tool, open func() (*sandbox.Sandbox, error)) ([]byte, *discover.Plugin, error) {
+	module, err := compile(tools)
+	if err != nil {
+		return nil, nil, err
 	}
-	return os.ReadFile(module)
+	box, err := open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer box.Close()
+	limits := sandbox.DefaultLimits
+	limits.Timeout, limits.Memory, limits.Compile = time.Minute, describeBudget/4, time.Hour
+	plugin, err := discover.Module{Sandbox: box, Plugin: sandbox.Plugin{Name: name, Digest: capabilities.Digest(module), Limits: limits}, Bytes: module}.AskSDK(ctx)
+	return module, plugin, err
+}
+
+// manifestOf returns plugin.yaml, once it has loaded as the host will load it.
+func manifestOf(name string, p *discover.Plugin) ([]byte, error) {
+	if p.Name = name; len(p.Tools) == 0 {
+		return nil, errors.New("it has no tools; in Go, call sdk.Tool in an init function, as main does not run; in TypeScript, call tool at the top level")
+	}
+	for i, tool := range p.Tools {
+		if err := registry.CheckName(tool.Name); err != nil {
+			return nil, err
+		} else if slices.ContainsFunc(p.Tools[:i], func(other discover.Tool) bool { return other.Name == tool.Name }) {
+			return nil, fmt.Errorf("two tools are called %s; rename one", tool.Name)
+		}
+	}
+	report := &config.Report{}
+	text, _ := p.Write(manifestHeading+" from the source. Change that, not this.", report)
+	return text, errors.Join(append(report.Warnings, report.Err())...)
 }

@@ -1,10 +1,10 @@
-// Package author writes and builds Go plugins, and the starter workspace.
+// Package author writes and builds plugins, and the starter workspace.
 package author
 
 import (
 	"bytes"
 	"crypto/rand"
-	_ "embed"
+	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,22 +27,37 @@ const (
 	goVersion  = "go 1.26\n"
 )
 
-//go:embed templates/main.go.txt
-var mainTemplate string
+//go:embed templates/go all:templates/script
+var templates embed.FS
 
 // files maps paths in a workspace to their content.
 type files map[string][]byte
 
-// New writes the source of a plugin with one tool, both called name.
-func New(dir, name string) error {
-	if err := registry.CheckName(name); err != nil {
-		return err
+// Languages are those that New takes.
+var Languages = []string{"go", "ts", "js"}
+
+// New writes the source and the test of a plugin with one tool, both called name. It returns the file to start with.
+func New(dir, name, language string) (string, error) {
+	if !slices.Contains(Languages, language) {
+		return "", fmt.Errorf("there is no SDK for %q%s", language, config.Choices(language, Languages))
+	} else if err := registry.CheckName(name); err != nil {
+		return "", err
 	}
 	folder := config.PluginsDir + "/" + name
 	if _, err := os.Stat(config.Path(dir, folder)); err == nil {
-		return fmt.Errorf("%s exists; choose another name", folder)
+		return "", fmt.Errorf("%s exists; choose another name", folder)
 	}
-	return create(dir, files{folder + "/main.go": fmt.Appendf(nil, mainTemplate, name), folder + "/go.mod": GoMod(name)})
+	kind, entry, source := "script", "index."+language, files{}
+	if language == "go" {
+		kind, entry, source = "go", "main.go", files{folder + "/go.mod": GoMod(name)}
+	}
+	fill := strings.NewReplacer("NAME", name, "LANG", language, "ENGINE", engineVersion, ".txt", "")
+	entries, err := templates.ReadDir("templates/" + kind)
+	for _, e := range entries {
+		content, _ := templates.ReadFile("templates/" + kind + "/" + e.Name())
+		source[folder+"/"+fill.Replace(e.Name())] = []byte(fill.Replace(string(content)))
+	}
+	return config.Path(dir, folder+"/"+entry), errors.Join(err, create(dir, source))
 }
 
 // GoMod returns a go.mod that finds the SDK in the workspace, and so needs no network.
@@ -84,7 +99,9 @@ func writeSDK(dir string) error {
 	if err != nil {
 		return err
 	}
-	stub := files{"./go.mod": []byte("module " + rootModule + "\n\n" + goVersion)}
+	// Package sdktest runs the program that it came with.
+	program, _ := os.Executable()
+	stub := files{"./go.mod": []byte("module " + rootModule + "\n\n" + goVersion), "./program": []byte(program)}
 	if err := stub.add(".", toolgate.SDK); err != nil {
 		return err
 	}

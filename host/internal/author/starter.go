@@ -1,6 +1,7 @@
 package author
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -8,6 +9,8 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 
 	_ "modernc.org/sqlite" // The sample database is SQLite.
 
@@ -82,4 +85,31 @@ func databaseOf(ctx context.Context, script []byte) (file []byte, _ error) {
 		return err
 	})
 	return file, err
+}
+
+// CopyPrebuilt fills in the starter's plugins from a release's archive, where they are built and sit beside
+// the program. It returns those that are left to build: all, unless what sits there has this release's source.
+func CopyPrebuilt(dir string, report func(*Built) error) (left []string, _ error) {
+	program, _ := os.Executable()
+	program, _ = filepath.EvalSymlinks(program)
+	for _, name := range Sources(dir) {
+		folder, prebuilt := config.PluginsDir+"/"+name, files{}
+		source, err := fs.ReadFile(plugins.Source, name+"/main.go")
+		for _, file := range []string{"main.go", config.ModuleFile, config.ManifestFile} {
+			content, absent := os.ReadFile(filepath.Join(filepath.Dir(program), folder, file))
+			prebuilt[folder+"/"+file], err = content, errors.Join(err, absent)
+		}
+		if err != nil || !bytes.Equal(source, prebuilt[folder+"/main.go"]) {
+			left = append(left, name)
+			continue
+		}
+		built := &Built{Plugin: name, Bytes: len(prebuilt[folder+"/"+config.ModuleFile]), Snapshot: true}
+		for _, tool := range config.ParseManifest(name, prebuilt[folder+"/"+config.ManifestFile], &config.Report{}).Tools {
+			built.Tools = append(built.Tools, tool.Name)
+		}
+		if err := errors.Join(prebuilt.write(dir), report(built)); err != nil {
+			return nil, err
+		}
+	}
+	return left, nil
 }

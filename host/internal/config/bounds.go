@@ -4,12 +4,12 @@ import "github.com/goccy/go-yaml/token"
 
 // Limits on a YAML file. The last two count after aliases are expanded.
 const (
-	maxYAMLBytes     = 1 << 20
+	MaxYAMLBytes     = 1 << 20
 	maxDepth         = 64
 	maxKeys          = 5000
 	maxPathBytes     = 1024
 	maxNodes         = 200_000
-	maxExpandedBytes = 4 * maxYAMLBytes
+	maxExpandedBytes = 4 * MaxYAMLBytes
 )
 
 // An openMapping is one that encloses the current token.

@@ -169,6 +169,18 @@ type JSON struct {
 	Value jsontext.Value
 }
 
+// JSON returns what is at p, or under some keys from there, or nil.
+func (p Place) JSON(path ...string) jsontext.Value {
+	n := p.node
+	for _, key := range path {
+		n = n.child(key)
+	}
+	if n == nil || n.kind == null {
+		return nil
+	}
+	return n.appendJSON(nil, &Report{})
+}
+
 func (n *node) appendJSON(out []byte, report *Report) []byte {
 	switch n.kind {
 	case null:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
 )
 
@@ -16,14 +17,30 @@ const (
 	ModuleFile   = "plugin.wasm"
 )
 
+// MaxModuleBytes bounds a module.
+const MaxModuleBytes = 64 << 20
+
+// The conventions of plugins that were written for an MCP host.
+const (
+	MCPv1 = "mcp-v1"
+	MCPv2 = "mcp-v2"
+)
+
+// InBlocks is the Result of a tool that returns text, images, audio or resources.
+const InBlocks = "content"
+
 // A Manifest is plugin.yaml.
 type Manifest struct {
 	Place   Place
-	Name    string         `yaml:"name" required:"true"`
-	Version string         `yaml:"version"`
-	ABI     string         `yaml:"abi" enum:"extism"`
-	Tools   []ManifestTool `yaml:"tools" required:"true"`
-	Needs   Needs          `yaml:"needs"`
+	Name    string `yaml:"name" required:"true"`
+	Version string `yaml:"version"`
+	ABI     string `yaml:"abi" enum:"extism,mcp-v1,mcp-v2"`
+	// Locked keeps it from loading without its entry in the lock file.
+	Locked bool           `yaml:"locked"`
+	Tools  []ManifestTool `yaml:"tools" required:"true"`
+	Needs  Needs          `yaml:"needs"`
+	// Digest is that of its text, however the lines end.
+	Digest string
 }
 
 // A ManifestTool is a tool as its author describes it.
@@ -35,6 +52,7 @@ type ManifestTool struct {
 	Effect      api.Effect `yaml:"effect" enum:"read,write,destructive"`
 	Input       *JSON      `yaml:"input"`
 	Output      *JSON      `yaml:"output"`
+	Result      string     `yaml:"result" enum:"output,content"`
 }
 
 // Needs is shown to the operator, and grants nothing.
@@ -60,31 +78,40 @@ type SQLNeed struct {
 
 // ReadManifest reads a plugin's manifest. It returns nil if there is none.
 func ReadManifest(dir, plugin string, report *Report) *Manifest {
-	m := &Manifest{}
-	err := readYAML(dir, PluginsDir+"/"+plugin+"/"+ManifestFile, m, report)
+	file := PluginsDir + "/" + plugin + "/" + ManifestFile
+	content, err := ReadYAMLText(dir, file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
+	} else if report.Add(err); err != nil {
+		return &Manifest{}
 	}
-	report.Add(err)
+	m := ParseManifest(file, content, report)
 	if m.Name != "" && m.Name != plugin {
 		report.Errorf(m.Place.At("name"), "the plugin is called %q but its folder %q; make them the same", m.Name, plugin)
 	}
 	return m
 }
 
-// readYAML is ReadYAML for a file that has one name.
-func readYAML(dir, name string, into any, report *Report) error {
+// ParseManifest reads a manifest's text.
+func ParseManifest(file string, content []byte, report *Report) *Manifest {
+	m := &Manifest{Digest: capabilities.Digest(content)}
+	Decode(file, content, m, report)
+	return m
+}
+
+// ReadYAMLText reads a YAML file that has one name.
+func ReadYAMLText(dir, name string) ([]byte, error) {
 	// Settings that are silently unread would be restrictions that silently do not hold.
 	other := strings.TrimSuffix(name, ".yaml") + ".yml"
 	if _, err := os.Stat(Path(dir, other)); err == nil {
-		return Place{File: other}.Errorf("this file is not read; rename it to %s", name)
+		return nil, Place{File: other}.Errorf("this file is not read; rename it to %s", name)
 	}
-	return ReadYAML(dir, name, into, report)
+	return ReadText(dir, name, MaxYAMLBytes)
 }
 
 // ReadYAML decodes a file into a struct, and returns the error of reading it.
 func ReadYAML(dir, name string, into any, report *Report) error {
-	content, err := ReadText(dir, name, maxYAMLBytes)
+	content, err := ReadText(dir, name, MaxYAMLBytes)
 	if err == nil {
 		Decode(name, content, into, report)
 	}

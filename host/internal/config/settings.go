@@ -16,22 +16,37 @@ const SettingsFile = "toolgate.yaml"
 type Settings struct {
 	Place Place
 	Process
-	PublicURL string             `yaml:"public_url"`
-	Egress    Egress             `yaml:"egress"`
-	Secrets   map[string]Secret  `yaml:"secrets"`
-	Plugins   map[string]Plugin  `yaml:"plugins"`
-	Tools     map[string]Tool    `yaml:"tools"`
-	Rates     []RateRule         `yaml:"rates"`
-	Usage     map[string]Counter `yaml:"usage"`
-	Labels    Labels             `yaml:"labels"`
-	Timezone  Zone               `yaml:"timezone"`
-	OIDC      *OIDC              `yaml:"oidc"`
-	Ledger    Ledger             `yaml:"ledger"`
+	PublicURL   string             `yaml:"public_url"`
+	Egress      Egress             `yaml:"egress"`
+	Secrets     map[string]Secret  `yaml:"secrets"`
+	Plugins     map[string]Plugin  `yaml:"plugins"`
+	Tools       map[string]Tool    `yaml:"tools"`
+	Rates       []RateRule         `yaml:"rates"`
+	Usage       map[string]Counter `yaml:"usage"`
+	Labels      Labels             `yaml:"labels"`
+	Timezone    Zone               `yaml:"timezone"`
+	OIDC        *OIDC              `yaml:"oidc"`
+	Ledger      Ledger             `yaml:"ledger"`
+	TrustedKeys []TrustedKey       `yaml:"trusted_keys"`
 
 	Extensions map[string]Extension `yaml:"extensions"`
 	// Facts and Sinks name extensions.
 	Facts []string `yaml:"facts"`
 	Sinks []string `yaml:"sinks"`
+}
+
+// A TrustedKey is the file of a public key whose signature lets a plugin be added.
+type TrustedKey struct {
+	Place Place
+	Key   string `yaml:"key" required:"true"`
+	// For, if given, keeps it to some registries or repositories, with all that is under them.
+	For []string `yaml:"for"`
+}
+
+// UnmarshalText reads the short form, which is the file alone.
+func (k *TrustedKey) UnmarshalText(file []byte) error {
+	k.Key = string(file)
+	return nil
 }
 
 // Egress is how requests leave this machine.
@@ -187,9 +202,18 @@ func ReadSettings(dir string, report *Report) *Settings {
 
 // ReadSettingsIn is ReadSettings for a file in another place.
 func ReadSettingsIn(dir, file string, report *Report) *Settings {
-	s := &Settings{Place: Place{File: file}, Process: Process{Listen: "127.0.0.1:7420"}}
-	if err := readYAML(dir, file, s, report); !errors.Is(err, fs.ErrNotExist) {
+	content, err := ReadYAMLText(dir, file)
+	if !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
+	}
+	return ParseSettings(file, content, report)
+}
+
+// ParseSettings is ReadSettings for a text, which is nil if there is no file.
+func ParseSettings(file string, content []byte, report *Report) *Settings {
+	s := &Settings{Place: Place{File: file}, Process: Process{Listen: "127.0.0.1:7420"}}
+	if content != nil {
+		Decode(file, content, s, report)
 	}
 	s.checkProcess(report)
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")

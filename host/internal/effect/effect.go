@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/effect/files"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
@@ -70,6 +71,8 @@ type Call struct {
 	Plugin string
 	Seed   func() string
 	Labels state.Labels
+	// Listener is told of progress, unless it is nil.
+	Listener func(api.Progress)
 
 	trail
 	written *grant.Allowance
@@ -77,6 +80,7 @@ type Call struct {
 	files   *files.Session
 	sql     *query.Session
 	lines   int
+	reports reports
 }
 
 // Module implements sandbox.Effects.

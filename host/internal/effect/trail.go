@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/secret"
@@ -114,7 +115,11 @@ func (c *Call) judge(err error) (failure string, stop error) {
 	if _, unavailable := errors.AsType[*secret.UnavailableError](err); err == nil || unavailable || c.halted != nil {
 		return "", cmp.Or(c.halted, err)
 	}
+	kind := api.Unavailable
 	if refusal, ok := asRefusal(err); ok {
+		if refusal.RetryAfter == 0 {
+			kind = api.Denied
+		}
 		c.refuse(refusal)
 		if c.refusals++; c.refusals >= maxRefusals {
 			return "", refusal
@@ -123,7 +128,7 @@ func (c *Call) judge(err error) (failure string, stop error) {
 		c.refusals++
 		c.logger().Warn("an effect failed", "what", fault.Told, "why", c.Secrets.ScrubText(fault.Cause.Error()))
 	}
-	return c.Secrets.ScrubText(err.Error()), nil
+	return string(kind) + ": " + c.Secrets.ScrubText(err.Error()), nil
 }
 
 func (c *Call) refuse(refusal *grant.Refusal) {

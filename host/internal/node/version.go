@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/effect"
 	"github.com/toolgate/toolgate/host/internal/effect/egress"
 	"github.com/toolgate/toolgate/host/internal/effect/query"
@@ -76,9 +75,9 @@ func (v *Version) begin() {
 	for _, warning := range v.Workspace.Warnings {
 		v.Log.Warn(warning.Error())
 	}
-	for name, plugin := range v.Workspace.Settings.Plugins {
-		if plugin.Isolation == config.InWorker && !worker.Confines {
-			v.Log.Warn("only Linux confines a worker, so this one can open whatever this account can", "plugin", name)
+	for _, plugin := range v.Workspace.Plugins {
+		if runnable, _ := plugin.Runnable(); runnable.Isolated && !worker.Confines {
+			v.Log.Warn("only Linux confines a worker, so this one can open whatever this account can", "plugin", plugin.Name)
 		}
 	}
 	v.warnOfRestart(v.Workspace)

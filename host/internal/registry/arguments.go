@@ -3,15 +3,12 @@ package registry
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -103,24 +100,4 @@ func (t *Tool) Argument(path string) (*Shape, error) {
 		return nil, fmt.Errorf("argument %q is writeOnly, and this would put it in the ledger; use another", path)
 	}
 	return shape, nil
-}
-
-// Result turns what the guest wrote into a result's output: its JSON, or its text as a JSON string.
-func (t *Tool) Result(output []byte) (json.RawMessage, error) {
-	switch {
-	case t.output != nil:
-		value, err := parse(output, math.MaxInt)
-		if err == nil {
-			err = t.output.validate(value, len(output), "field")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the tool's output does not match its schema: %w", err)
-		}
-		return output, nil
-	case isJSON(output):
-		return output, nil
-	case utf8.Valid(output):
-		return Canonical(string(output)), nil
-	}
-	return nil, errors.New("the tool's output is neither JSON nor UTF-8 text")
 }

@@ -49,7 +49,7 @@ func lintInput(tool string, s *schema, at config.Place, report *config.Report) e
 				return withheld(at.At(keyword), tool, fmt.Sprintf("%q means nothing in a schema; did you mean %q?", keyword, meant))
 			}
 		}
-		if types, _ := part["type"].([]any); part["items"] == nil && (part["type"] == "array" || slices.Contains(types, "array")) {
+		if part["items"] == nil && hasType(part, "array") {
 			return withheld(at, tool, `model providers refuse an array without items; add them, as in "items: {type: string}"`)
 		}
 		// Schemas may have formats of their own, so this only warns.
@@ -59,6 +59,11 @@ func lintInput(tool string, s *schema, at config.Place, report *config.Report) e
 		}
 	}
 	return nil
+}
+
+func hasType(part map[string]any, name string) bool {
+	types, _ := part["type"].([]any)
+	return part["type"] == name || slices.Contains(types, any(name))
 }
 
 // misspelling returns the known word that word was probably meant to be, or "".

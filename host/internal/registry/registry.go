@@ -33,7 +33,6 @@ func CheckName(name string) error {
 // A Tool is a manifest's tool with the operator's settings applied.
 type Tool struct {
 	api.Tool
-	Export   string
 	Scope    string
 	Resource *config.Resource
 	// Labels are those of its results, and Rate limits each user's calls of it.
@@ -46,8 +45,11 @@ type Tool struct {
 	// Withheld marks a tool whose schema would break clients. It is never served.
 	Withheld bool
 
-	place         config.Place
-	key           string
+	place       config.Place
+	key         string
+	abi, export string
+	// inBlocks is set if the guest returns an MCP result.
+	inBlocks      bool
 	input, output *schema
 }
 
@@ -63,7 +65,7 @@ func Load(manifests []*config.Manifest, settings map[string]config.Tool, report 
 			for _, key := range keys {
 				delete(unused, key)
 			}
-			tool := newTool(manifest.Name, declared, chosen, report)
+			tool := newTool(manifest, declared, chosen, report)
 			if len(keys) == 0 {
 				unset = append(unset, tool.Name, tool.key)
 			}
@@ -108,22 +110,24 @@ func settingsOf(plugin, name string, settings map[string]config.Tool, report *co
 	return more, []string{key, finalName}
 }
 
-func newTool(plugin string, declared config.ManifestTool, settings config.Tool, report *config.Report) *Tool {
+func newTool(manifest *config.Manifest, declared config.ManifestTool, settings config.Tool, report *config.Report) *Tool {
 	tool := &Tool{
 		Tool: api.Tool{
 			Name:        cmp.Or(settings.Name, declared.Name),
-			Plugin:      plugin,
+			Plugin:      manifest.Name,
 			Description: declared.Description,
 			Effect:      cmp.Or(settings.Effect, declared.Effect, api.Write),
 		},
-		Export:      cmp.Or(declared.Export, declared.Name),
 		Scope:       settings.Scope,
 		Resource:    settings.Resource,
 		Labels:      settings.Labels,
 		LabelsPlace: settings.Place.At("labels"),
 		Rate:        config.RateRule{Per: []string{"user", "tool"}, Rate: settings.Rate, Concurrency: settings.Concurrency},
 		place:       declared.Place.At("name"),
-		key:         plugin + "." + declared.Name,
+		key:         manifest.Name + "." + declared.Name,
+		abi:         manifest.ABI,
+		export:      cmp.Or(declared.Export, declared.Name),
+		inBlocks:    declared.Result == config.InBlocks || manifest.ABI == config.MCPv1 || manifest.ABI == config.MCPv2,
 	}
 	if settings.Name != "" {
 		tool.place = settings.Place.At("name")

@@ -125,7 +125,7 @@ func TestHardeningKeepsASchemasMeaning(t *testing.T) {
 		for range 30 {
 			output := pick(`[1,1.0]`, `[1,"1"]`, "{"+pick(`"tag":"a"`, `"tag":"b"`, `"tag":1`, `"x":0`)+pick("", `,"n":1`, `,"n":"x"`, `,"next":{"tag":"a"}`, `,"next":{"y":1}`)+"}")
 			value, _ := jsonschema.UnmarshalJSON(strings.NewReader(output))
-			_, err := subject.Result([]byte(output))
+			_, _, err := subject.Result([]byte(output))
 			if want := reference.Validate(value); (err == nil) != (want == nil) {
 				t.Fatalf("%s with %s: got %v, want %v", text, output, err, want)
 			} else if err == nil {
@@ -195,7 +195,8 @@ func TestResult(t *testing.T) {
 		`{"a": 1e999}`: `{"a": 1e999}`, `plain`: `"plain"`, ``: `""`, `1 2`: `"1 2"`, `{"a":1,"a":2}`: `"{\"a\":1,\"a\":2}"`,
 		"\xff": "the tool's output is neither JSON nor UTF-8 text",
 	} {
-		if got := outcome(subject.Result([]byte(output))); got != want {
+		result, _, err := subject.Result([]byte(output))
+		if got := outcome(result, err); got != want {
 			t.Errorf("%q: got %s", output, got)
 		}
 	}

@@ -12,7 +12,9 @@ import (
 const (
 	// MaxLogged covers all that one call gives to Effects.Log.
 	MaxLogged = maxKeptLog + 1<<10
-	maxText   = 2 * maxRequestHead
+	// MaxProgress bounds one report.
+	MaxProgress = 4 << 10
+	maxText     = 2 * maxRequestHead
 )
 
 // LongestContent is enough of a body, parameters or a value to show that it is over its limit.

@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
 const (
@@ -38,11 +36,11 @@ func (p *program) compile(module []byte) error {
 	if err := p.reserveFixed(codeSize); err != nil {
 		return err
 	}
-	rewritten, err := rewrite.Module(module)
+	rewritten, err := Rewrite(module)
 	if err != nil {
 		return err
 	}
-	p.overhead = rewritten.Overhead
+	p.overhead, p.absent = rewritten.Overhead, rewritten.Absent
 	p.compiled, err = s.runtime.CompileModule(s.lifetime, rewritten.Module)
 	return err
 }

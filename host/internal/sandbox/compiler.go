@@ -88,7 +88,7 @@ func compileWith(engine wazero.Runtime, module []byte) error {
 	if err := validate(module); err != nil {
 		return err
 	}
-	rewritten, err := rewrite.Module(module)
+	rewritten, err := Rewrite(module)
 	if err == nil {
 		_, err = engine.CompileModule(experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), 4)), rewritten.Module)
 	}
@@ -98,6 +98,9 @@ func compileWith(engine wazero.Runtime, module []byte) error {
 // validate checks the module as its author wrote it, since invalid code might
 // become valid among the rewrite's additions.
 func validate(module []byte) error {
+	if err := rewrite.CheckHeader(module); err != nil {
+		return err
+	}
 	ctx := context.Background()
 	validator := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter().WithDebugInfoEnabled(false))
 	if _, err := validator.CompileModule(ctx, module); err != nil {

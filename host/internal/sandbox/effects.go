@@ -16,6 +16,10 @@ type Effects interface {
 	File(context.Context, FileRequest) (FileReply, error)
 	Query(context.Context, Query) (Reply, error)
 	State(context.Context, StateRequest) (Reply, error)
+	// Capability returns the claims of the call's capability, as JSON.
+	Capability(context.Context) (Reply, error)
+	// Progress receives a report as the guest wrote it.
+	Progress(ctx context.Context, report []byte) error
 	// Log receives what the guest logs or prints.
 	Log(slog.Level, string)
 }
@@ -189,6 +193,12 @@ func (Inert) Query(context.Context, Query) (Reply, error) { return Reply{}, errN
 
 // State implements Effects.
 func (Inert) State(context.Context, StateRequest) (Reply, error) { return Reply{}, errNoAuthority }
+
+// Capability implements Effects.
+func (Inert) Capability(context.Context) (Reply, error) { return Reply{}, errNoAuthority }
+
+// Progress implements Effects.
+func (Inert) Progress(context.Context, []byte) error { return nil }
 
 // Log implements Effects.
 func (Inert) Log(slog.Level, string) {}

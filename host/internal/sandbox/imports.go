@@ -3,6 +3,8 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tetratelabs/wazero"
@@ -18,13 +20,40 @@ type hostFunction struct {
 	run             func(in *instance, stack []uint64)
 }
 
-func offerImports(ctx context.Context, runtime wazero.Runtime) error {
-	for name, functions := range map[string][]hostFunction{
-		rewrite.MeterModule:      {{rewrite.MeterFunction, ":i", (*instance).refuel}},
+func hostModules() map[string][]hostFunction {
+	return map[string][]hostFunction{
+		rewrite.MeterModule:      {{rewrite.MeterFunction, ":i", (*instance).refuel}, {rewrite.AbsentFunction, "i:", (*instance).callAbsent}},
 		"extism:host/env":        extismFunctions,
+		"extism:host/user":       hyperFunctions,
 		"toolgate:host/v1":       toolgateFunctions,
 		"wasi_snapshot_preview1": wasiFunctions,
-	} {
+	}
+}
+
+// Offered lists the functions that a module can import.
+func Offered() (offered []rewrite.Function) {
+	modules := hostModules()
+	for _, from := range slices.Sorted(maps.Keys(modules)) {
+		for _, f := range modules[from] {
+			offered = append(offered, rewrite.Function{From: from, Name: f.name, Signature: f.signature})
+		}
+	}
+	return offered
+}
+
+// Rewrite returns a module as this host runs it, with what it exports and lacks. It runs and compiles nothing.
+func Rewrite(module []byte) (rewrite.Result, error) {
+	offered := Offered()
+	return rewrite.Module(module, func(wanted rewrite.Function) bool { return slices.Contains(offered, wanted) })
+}
+
+func (in *instance) callAbsent(s []uint64) {
+	f := in.program.absent[uint32(s[0])]
+	in.stop(errorf(Trapped, "the plugin called %s, which this host does not offer", excerpt(fmt.Appendf(nil, "%s of %s", f.Name, f.From))))
+}
+
+func offerImports(ctx context.Context, runtime wazero.Runtime) error {
+	for name, functions := range hostModules() {
 		builder := runtime.NewHostModuleBuilder(name)
 		for _, f := range functions {
 			parameters, results, _ := strings.Cut(f.signature, ":")

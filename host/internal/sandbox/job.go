@@ -95,6 +95,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// NewError cuts a cause, which a guest may have written, to a length that suits an Error.
+func NewError(kind Kind, cause error) *Error { return &Error{kind, excerpt([]byte(cause.Error()))} }
+
 func errorf(kind Kind, format string, args ...any) *Error {
 	return &Error{kind, fmt.Sprintf(format, args...)}
 }

@@ -79,7 +79,7 @@ func behaviour(t *testing.T, engine wazero.RuntimeConfig, module []byte) (string
 
 // sameMeaning runs the rewritten module first, as only that can be stopped.
 func sameMeaning(t *testing.T, engine wazero.RuntimeConfig, module []byte) error {
-	rewritten, err := rewrite.Module(module)
+	rewritten, err := rewrite.Module(module, func(rewrite.Function) bool { return true })
 	if err != nil {
 		return err
 	}

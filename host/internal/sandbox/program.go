@@ -28,6 +28,8 @@ type program struct {
 	compiled wazero.CompiledModule
 	// overhead is what an instance takes beside its linear memory, which starts at declaredSize.
 	overhead, declaredSize int
+	// absent are the imports that the host does not offer.
+	absent []rewrite.Function
 	// fixed is the memory of the code and the snapshot.
 	fixed int
 	// snapshot is nil if the module cannot be restored, and so starts anew for each call.

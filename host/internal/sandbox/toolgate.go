@@ -1,5 +1,7 @@
 package sandbox
 
+import "log/slog"
+
 // maxName bounds a name, a key or a path that a guest hands over.
 const maxName = 4 << 10
 
@@ -14,7 +16,20 @@ var toolgateFunctions = []hostFunction{
 	{"state_get", "I:I", func(in *instance, s []uint64) { s[0] = in.state(StateGet, s[0], 0) }},
 	{"state_set", "II:", func(in *instance, s []uint64) { in.state(StateSet, s[0], s[1]) }},
 	{"state_keys", "I:I", func(in *instance, s []uint64) { s[0] = in.state(StateKeys, s[0], 0) }},
+	{"capability", ":I", func(in *instance, s []uint64) { s[0] = in.answer(in.effects.Capability(in.ctx)) }},
+	{"progress", "I:", (*instance).progress},
 	{"failure", ":I", func(in *instance, s []uint64) { s[0] = in.share([]byte(in.failure)) }},
+}
+
+// hyperFunctions are those of hyper-mcp's own that need no authority.
+var hyperFunctions = []hostFunction{{"notify_progress", "I:", (*instance).progress}, {"notify_logging_message", "I:", logAt(slog.LevelInfo)}}
+
+// progress passes over a report that is too long, since the call does not depend on it.
+func (in *instance) progress(s []uint64) {
+	defer in.kernel.free(s[0])
+	if report := in.kernel.block(s[0]); len(report) > 0 && len(report) <= MaxProgress {
+		in.resume(in.effects.Progress(in.ctx, report))
+	}
 }
 
 func (in *instance) state(op StateOp, key, value uint64) uint64 {

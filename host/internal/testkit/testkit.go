@@ -43,7 +43,7 @@ var built = sync.OnceValues(func() (string, error) {
 	sum := sha256.New()
 	sum.Write([]byte(runtime.Version()))
 	_, here, _, _ := runtime.Caller(0)
-	for _, tree := range []fs.FS{toolgate.SDK, plugins.Source, policies.Starter, probe, os.DirFS(filepath.Join(here, "../../author"))} {
+	for _, tree := range []fs.FS{toolgate.SDK, plugins.Source, policies.Starter, probe, script, os.DirFS(filepath.Join(here, "../../author")), os.DirFS(filepath.Join(here, "../../discover"))} {
 		if err := fs.WalkDir(tree, ".", func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() && !strings.HasSuffix(name, "_test.go") {
 				var content []byte
@@ -57,32 +57,34 @@ var built = sync.OnceValues(func() (string, error) {
 	}
 	root := filepath.Join(here, "../../../../bin/fixtures")
 	dir := filepath.Join(root, fmt.Sprintf("%.8x", sum.Sum(nil)))
-	if err := os.MkdirAll(filepath.Dir(root), 0o750); err != nil {
-		return "", err
+	return dir, makeOnce(root, dir, build)
+})
+
+// makeOnce empties a folder and builds dir in it, unless some process has done so.
+func makeOnce(folder, dir string, build func(dir string) error) error {
+	if err := os.MkdirAll(filepath.Dir(folder), 0o750); err != nil {
+		return err
 	}
-	lock := flock.New(root + ".lock")
+	lock := flock.New(folder + ".lock")
 	if err := lock.Lock(); err != nil {
-		return "", err
+		return err
 	}
 	defer lock.Close()
 	if _, err := os.Stat(filepath.Join(dir, "done")); err == nil {
-		return dir, nil
+		return nil
 	}
-	if err := os.RemoveAll(root); err != nil {
-		return "", err
+	if err := errors.Join(os.RemoveAll(folder), build(dir)); err != nil {
+		return err
 	}
-	return dir, build(dir)
-})
+	return os.WriteFile(filepath.Join(dir, "done"), nil, 0o600)
+}
 
 func build(dir string) error {
 	if err := errors.Join(author.Init(context.Background(), dir), os.CopyFS(filepath.Join(dir, "plugins"), probe),
 		os.WriteFile(filepath.Join(dir, "plugins/probe/go.mod"), author.GoMod("probe"), 0o600)); err != nil {
 		return err
 	}
-	if err := author.Build(context.Background(), dir, author.Sources(dir), func(*author.Built) error { return nil }); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, "done"), nil, 0o600)
+	return author.Build(context.Background(), dir, author.Sources(dir), func(*author.Built) error { return nil })
 }
 
 // Built returns the path of a file in the shared workspace, which must not be changed.

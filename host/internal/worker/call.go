@@ -84,6 +84,8 @@ func (c *call) allows(j job, r *report) bool {
 		return r.File.Valid()
 	case r.Query != nil:
 		return r.Query.Valid()
+	case r.Capability || r.Progress != nil:
+		return r.State == nil && len(r.Progress) <= sandbox.MaxProgress
 	}
 	return r.State != nil && r.State.Valid()
 }
@@ -100,6 +102,10 @@ func (c *call) answer(r *report) *reply {
 		answer.File, c.stopped = c.effects.File(c.running, *r.File)
 	case r.Query != nil:
 		answer.Data, c.stopped = c.effects.Query(c.running, *r.Query)
+	case r.Capability:
+		answer.Data, c.stopped = c.effects.Capability(c.running)
+	case r.Progress != nil:
+		c.stopped = c.effects.Progress(c.running, r.Progress)
 	default:
 		answer.Data, c.stopped = c.effects.State(c.running, *r.State)
 	}

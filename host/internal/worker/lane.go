@@ -41,14 +41,16 @@ type reply struct {
 // A report goes from a worker to the host, which trusts nothing in it. It has
 // one of its parts, or none to show that the worker is alive.
 type report struct {
-	Holds *int                  `cbor:",omitempty"`
-	Began bool                  `cbor:",omitempty"`
-	HTTP  *sandbox.Request      `cbor:",omitempty"`
-	File  *sandbox.FileRequest  `cbor:",omitempty"`
-	Query *sandbox.Query        `cbor:",omitempty"`
-	State *sandbox.StateRequest `cbor:",omitempty"`
-	Log   *logLine              `cbor:",omitempty"`
-	Done  *outcome              `cbor:",omitempty"`
+	Holds      *int                  `cbor:",omitempty"`
+	Began      bool                  `cbor:",omitempty"`
+	HTTP       *sandbox.Request      `cbor:",omitempty"`
+	File       *sandbox.FileRequest  `cbor:",omitempty"`
+	Query      *sandbox.Query        `cbor:",omitempty"`
+	State      *sandbox.StateRequest `cbor:",omitempty"`
+	Capability bool                  `cbor:",omitempty"`
+	Progress   []byte                `cbor:",omitempty"`
+	Log        *logLine              `cbor:",omitempty"`
+	Done       *outcome              `cbor:",omitempty"`
 }
 
 type logLine struct {

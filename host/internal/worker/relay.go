@@ -91,4 +91,14 @@ func (r *relay) State(_ context.Context, request sandbox.StateRequest) (sandbox.
 	return answer.Data, err
 }
 
+func (r *relay) Capability(context.Context) (sandbox.Reply, error) {
+	answer, err := r.ask(report{Capability: true})
+	return answer.Data, err
+}
+
+func (r *relay) Progress(_ context.Context, progress []byte) error {
+	_, err := r.ask(report{Progress: progress})
+	return err
+}
+
 func (r *relay) Log(level slog.Level, text string) { r.tell(report{Log: &logLine{level, text}}) }

@@ -24,7 +24,10 @@ func (w *Workspace) guardMounts(dir string, policyFiles []string, report *config
 		return
 	}
 	g := files.NewGuard(dir)
-	g.Protect("the workspace's settings", config.SettingsFile)
+	g.Protect("the workspace's settings", config.SettingsFile, config.LockFile)
+	for _, trusted := range w.Settings.TrustedKeys {
+		g.Protect("a trusted key", trusted.Key)
+	}
 	g.Protect("the workspace's state", StateDir, filepath.Join(StateDir, CacheDir), filepath.Join(StateDir, DatabaseFile), RootKeyFile(dir), SecretsKeyFile(dir))
 	g.Protect("the workspace's policies", policyFiles...)
 	g.Protect("the workspace's plugins", config.PluginsDir)

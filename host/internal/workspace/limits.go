@@ -25,19 +25,25 @@ func (w *Workspace) limitsOf(settings config.Plugin, report *config.Report) (san
 	case int(given.Memory) > share:
 		report.Errorf(at, "no plugin may have more than half of the host's memory, which is %s; raise limits.memory at the top of this file", humanize.IBytes(uint64(w.Memory())))
 	}
-	guest, effects := sandbox.DefaultLimits, effect.DefaultLimits
-	response := cmp.Or(int(given.Response), effects.Response)
+	effects := effect.DefaultLimits
+	guest := GuestLimits(settings, share)
+	return guest, effect.Limits{
+		Response:  guest.Request,
+		Written:   cmp.Or(int(given.Written), effects.Written),
+		OpenFiles: cmp.Or(int(given.OpenFiles), effects.OpenFiles),
+		Effects:   cmp.Or(int(given.Effects), effects.Effects),
+	}
+}
+
+// GuestLimits fills in the defaults of a plugin that may have some share of the host's memory.
+func GuestLimits(settings config.Plugin, share int) sandbox.Limits {
+	given, guest := settings.Limits, sandbox.DefaultLimits
 	return sandbox.Limits{
-			Timeout: cmp.Or(time.Duration(given.Timeout), guest.Timeout),
-			Memory:  cmp.Or(int(given.Memory), min(guest.Memory, share)),
-			Output:  cmp.Or(int(given.Output), guest.Output),
-			Request: response,
-			Log:     cmp.Or(int(given.Log), guest.Log),
-			Compile: time.Duration(given.Compile),
-		}, effect.Limits{
-			Response:  response,
-			Written:   cmp.Or(int(given.Written), effects.Written),
-			OpenFiles: cmp.Or(int(given.OpenFiles), effects.OpenFiles),
-			Effects:   cmp.Or(int(given.Effects), effects.Effects),
-		}
+		Timeout: cmp.Or(time.Duration(given.Timeout), guest.Timeout),
+		Memory:  cmp.Or(int(given.Memory), min(guest.Memory, share)),
+		Output:  cmp.Or(int(given.Output), guest.Output),
+		Request: cmp.Or(int(given.Response), effect.DefaultLimits.Response),
+		Log:     cmp.Or(int(given.Log), guest.Log),
+		Compile: time.Duration(given.Compile),
+	}
 }

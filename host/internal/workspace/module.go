@@ -20,8 +20,6 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 )
 
-const maxModuleBytes = 64 << 20
-
 // Module reads the module that was there at load. A newer one might not fit the manifest.
 func (p *Plugin) Module() ([]byte, error) {
 	if p.fault != nil {
@@ -54,9 +52,9 @@ func (p *Plugin) copyPath() string {
 func (p *Plugin) read(path string) ([]byte, error) {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf(`%s: it is missing; run "toolgate build %s"`, p.file, p.Name)
-	case err == nil && (info.Size() > maxModuleBytes || !info.Mode().IsRegular()):
-		return nil, fmt.Errorf("%s: it is not a file, or is larger than the limit of %d bytes", p.file, maxModuleBytes)
+		return nil, fmt.Errorf(`%s: it is missing; run "toolgate %s"`, p.file, p.remedy())
+	case err == nil && (info.Size() > config.MaxModuleBytes || !info.Mode().IsRegular()):
+		return nil, fmt.Errorf("%s: it is not a file, or is larger than the limit of %d bytes", p.file, config.MaxModuleBytes)
 	}
 	return os.ReadFile(path)
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -17,9 +18,10 @@ import (
 // A Plugin is a manifest with the operator's settings. Its module is compiled only
 // when it is needed, so that listing tools waits for nothing.
 type Plugin struct {
-	Name string
-	// Needs is what its author asks for. It grants nothing.
-	Needs config.Needs
+	Name     string
+	Manifest *config.Manifest
+	// Pin is nil unless the lock file has the plugin.
+	Pin *config.Pin
 	// Limits bound its effects, and Databases are what its SQL grants name.
 	Limits    effect.Limits
 	Databases map[string]*query.Database
@@ -50,18 +52,17 @@ type Tool struct {
 func (w *Workspace) addPlugin(dir string, manifest *config.Manifest, tools map[string]*registry.Tool, report *config.Report) {
 	settings := w.Settings.Plugins[manifest.Name]
 	p := &Plugin{
-		Name:  manifest.Name,
-		Needs: manifest.Needs,
-		dir:   dir,
-		file:  config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
+		Name:     manifest.Name,
+		Manifest: manifest,
+		dir:      dir,
+		file:     config.PluginsDir + "/" + manifest.Name + "/" + config.ModuleFile,
 	}
 	w.Plugins = append(w.Plugins, p)
-	p.runnable = sandbox.Plugin{Name: p.Name, Config: map[string]string{}, Snapshot: settings.Snapshot, Isolated: settings.Isolation == config.InWorker}
-	for key, value := range settings.Config {
-		if p.runnable.Config[key] = value.Text; value.Secret != "" {
-			p.runnable.Config[key] = secret.Placeholder(value.Secret)
-		}
+	pin, pinned := w.pins[p.Name]
+	if pinned {
+		p.Pin = &pin
 	}
+	p.runnable = sandbox.Plugin{Name: p.Name, Config: GuestConfig(settings), Snapshot: settings.Snapshot, Isolated: cmp.Or(settings.Isolation, pin.Isolation) == config.InWorker}
 	p.runnable.Limits, p.Limits = w.limitsOf(settings, report)
 
 	own := maps.Clone(tools)
@@ -92,3 +93,14 @@ func (p *Plugin) addTool(registered *registry.Tool) *Tool {
 
 // Runnable returns the plugin as the sandbox takes it.
 func (p *Plugin) Runnable() (sandbox.Plugin, error) { return p.runnable, p.fault }
+
+// GuestConfig is a plugin's config as its module reads it.
+func GuestConfig(settings config.Plugin) map[string]string {
+	values := map[string]string{}
+	for key, value := range settings.Config {
+		if values[key] = value.Text; value.Secret != "" {
+			values[key] = secret.Placeholder(value.Secret)
+		}
+	}
+	return values
+}

@@ -15,7 +15,7 @@ type Stamps map[string]string
 // Stamp looks at the files that every workspace has, and at the files and folders named.
 func Stamp(dir string, named []string) Stamps {
 	s := Stamps{}
-	s.add(dir, config.SettingsFile)
+	s.add(dir, config.SettingsFile, config.LockFile)
 	for _, name := range named {
 		if s.add(dir, name); name != "" {
 			s.addFolder(dir, name, 0)

@@ -19,19 +19,23 @@ func shortDigest(parts ...any) string {
 }
 
 // identify names the version by all that can decide or run a call, and so alike on every machine.
-func (w *Workspace) identify(dir string, manifests []*config.Manifest, source policy.Source) {
+func (w *Workspace) identify(dir string, source policy.Source) {
 	w.digestModules(dir)
 	parts := []any{w.Settings.Shared()}
 	w.Revisions, w.Parts = map[string]string{}, map[string]string{}
 	for key, content := range w.Settings.Parts() {
 		w.Parts[config.SettingsFile+": "+key] = shortDigest(content)
 	}
-	for i, p := range w.Plugins {
+	for _, p := range w.Plugins {
 		p.runnable.Revision = shortDigest(fmt.Sprintf("%#v", p.runnable))
 		w.Revisions[p.Name] = p.runnable.Revision
-		manifest := manifests[i].Content()
+		manifest := p.Manifest.Content()
 		parts = append(parts, manifest, p.runnable.Digest)
-		w.Parts[manifests[i].Place.File], w.Parts[p.file] = shortDigest(manifest), p.runnable.Digest
+		if p.Pin != nil {
+			pin := shortDigest(p.Pin.Origin(), p.Pin.Isolation)
+			parts, w.Parts[config.LockFile+": "+p.Name] = append(parts, pin), pin
+		}
+		w.Parts[p.Manifest.Place.File], w.Parts[p.file] = shortDigest(manifest), p.runnable.Digest
 	}
 	for _, file := range slices.Concat(source.Policies, source.Schemas, source.Entities) {
 		sum := sha256.Sum256(file.Content)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/host/internal/config"
@@ -70,6 +69,8 @@ type Workspace struct {
 	Suites []string
 	// Warnings are faults that are safe to run with.
 	Warnings []error
+
+	pins map[string]config.Pin
 }
 
 // Find returns the absolute path of the workspace in dir, or says how to make one.
@@ -103,14 +104,39 @@ func LoadWith(dir, candidates string) (*Workspace, error) {
 
 // Read is LoadWith for whoever wants the whole report. It returns nil if that has an error.
 func Read(dir, candidates string, report *config.Report) *Workspace {
-	w := &Workspace{Settings: config.ReadSettingsIn(dir, settingsFile(dir, candidates), report), Tools: map[string]*Tool{}}
-	manifests := readManifests(dir, report)
+	settings, manifests := config.ReadSettingsIn(dir, settingsFile(dir, candidates), report), readManifests(dir, "", report)
+	w, source := assemble(dir, candidates, settings, manifests, report)
+	if w == nil {
+		return nil
+	}
+	w.identify(dir, source)
+	if w.checkPins(report); report.Err() != nil {
+		return nil
+	}
+	w.Warnings = slices.Concat(report.Warnings, w.Warnings)
+	return w
+}
+
+// Try checks the workspace as it would be with other settings, and with a plugin
+// replaced by a manifest, or removed if that is nil. It reads no module.
+func Try(dir string, settings []byte, plugin string, manifest *config.Manifest) (*Workspace, error) {
+	report := &config.Report{}
+	manifests := readManifests(dir, plugin, report)
+	if manifest != nil {
+		manifests = append(manifests, manifest)
+	}
+	w, _ := assemble(dir, "", config.ParseSettings(config.SettingsFile, settings, report), manifests, report)
+	return w, report.Err()
+}
+
+func assemble(dir, candidates string, settings *config.Settings, manifests []*config.Manifest, report *config.Report) (*Workspace, policy.Source) {
+	w := &Workspace{Settings: settings, Tools: map[string]*Tool{}, pins: config.ReadLock(dir, report).Plugins}
 	folder := readPolicies(dir, candidates, report)
 	source := folder.Source
 	w.Suites = folder.suites
 	// Each stage needs the one before it whole, or its errors would be echoes.
 	if report.Err() != nil {
-		return nil
+		return nil, source
 	}
 
 	tools := registry.Load(manifests, w.Settings.Tools, report)
@@ -124,7 +150,7 @@ func Read(dir, candidates string, report *config.Report) *Workspace {
 	w.checkSettings(report)
 	w.guardMounts(dir, folder.seen, report)
 	if report.Err() != nil {
-		return nil
+		return nil, source
 	}
 
 	maps.DeleteFunc(tools, func(_ string, tool *registry.Tool) bool { return tool.Withheld })
@@ -149,23 +175,27 @@ func Read(dir, candidates string, report *config.Report) *Workspace {
 		}
 	}
 	if report.Err() != nil {
-		return nil
+		return nil, source
 	}
-	w.identify(dir, manifests, source)
-	w.Warnings = slices.Concat(report.Warnings, w.Warnings)
-	return w
+	return w, source
 }
 
-func readManifests(dir string, report *config.Report) (manifests []*config.Manifest) {
-	entries, err := os.ReadDir(filepath.Join(dir, config.PluginsDir))
-	if !errors.Is(err, fs.ErrNotExist) {
+// PluginNames lists the folders in plugins/.
+func PluginNames(dir string) (names []string) {
+	entries, _ := os.ReadDir(filepath.Join(dir, config.PluginsDir))
+	for _, entry := range entries {
+		if info, err := os.Stat(filepath.Join(dir, config.PluginsDir, entry.Name())); err == nil && info.IsDir() && entry.Name()[0] != '.' {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+func readManifests(dir, except string, report *config.Report) (manifests []*config.Manifest) {
+	if _, err := os.ReadDir(filepath.Join(dir, config.PluginsDir)); !errors.Is(err, fs.ErrNotExist) {
 		report.Add(err)
 	}
-	for _, entry := range entries {
-		name := entry.Name()
-		if info, err := os.Stat(filepath.Join(dir, config.PluginsDir, name)); err != nil || !info.IsDir() || strings.HasPrefix(name, ".") {
-			continue
-		}
+	for _, name := range slices.DeleteFunc(PluginNames(dir), func(name string) bool { return name == except }) {
 		if manifest := config.ReadManifest(dir, name, report); manifest != nil {
 			manifests = append(manifests, manifest)
 		} else {

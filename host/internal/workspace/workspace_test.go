@@ -200,7 +200,8 @@ func TestARenameSettlesAClash(t *testing.T) {
 	})
 	testkit.Must(t, err)
 	shop, web := w.Tools["search"], w.Tools["web_search"]
-	if shop.Effect != api.Destructive || shop.Scope != "" || web.Export != "search" || web.Scope != "web" || web.Effect != api.Write || w.Warnings != nil {
+	export, _ := web.Request(nil)
+	if shop.Effect != api.Destructive || shop.Scope != "" || export != "search" || web.Scope != "web" || web.Effect != api.Write || w.Warnings != nil {
 		t.Errorf("got %+v and %+v, with %v", shop.Tool, web.Tool, w.Warnings)
 	}
 }

@@ -2,16 +2,28 @@ package rewrite
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math"
 )
 
-// malformed carries a decoding failure up to Module, so that the decoder reads
+// malformed carries a decoding failure up to explain, so that the decoder reads
 // as the grammar does.
 type malformed string
 
 func fail(format string, args ...any) {
 	panic(malformed(fmt.Sprintf(format, args...)))
+}
+
+// explain, deferred, turns a failure into an error.
+func explain(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case malformed:
+		*err = errors.New(string(cause))
+	default:
+		panic(cause)
+	}
 }
 
 // A reader consumes the WebAssembly binary format.

@@ -59,6 +59,8 @@ type code struct {
 	*module
 	r *reader
 	w writer
+	// added is where the meter writes: w, or nowhere under glue.
+	added *writer
 	// run is the longest unmetered path to this point, in instructions.
 	run int
 	// firstStep is where the number of the first step is, or 0 before that.
@@ -76,6 +78,9 @@ type block struct{ entry, exit int }
 func (m *module) body(r *reader, w *writer) {
 	c := code{module: m, r: &reader{r.sized()}, open: []block{{}}}
 	c.w.out = make([]byte, 0, len(c.r.rest)+64)
+	if c.added = &c.w; m.glue != nil {
+		c.added = &writer{}
+	}
 	c.declareLocals()
 	entry := len(c.w.out)
 	for len(c.open) > 0 {
@@ -102,7 +107,7 @@ func (c *code) priceFrame(entry int) {
 	const valuesPerStep, cheap = 16, 32
 	price := (c.instructions*max(c.mostResults, 1) + (c.variables+c.mostParameters+int(c.globals))*c.merges) / valuesPerStep
 	switch {
-	case !c.calls || price <= 1:
+	case !c.calls || price <= 1 || c.glue != nil:
 	case price <= cheap:
 		c.w.out[c.firstStep] = byte(price)
 	default:
@@ -129,7 +134,7 @@ func (c *code) declareLocals() {
 }
 
 func (c *code) meter() {
-	c.run, c.firstStep = 0, cmp.Or(c.firstStep, c.steps(&c.w, 1))
+	c.run, c.firstStep = 0, cmp.Or(c.firstStep, c.steps(c.added, 1))
 }
 
 func (c *code) instruction(op byte) {
@@ -164,14 +169,14 @@ func (c *code) instruction(op byte) {
 	case opGlobalGet, opGlobalSet:
 		global := r.index("global", c.globals)
 		if op == opGlobalSet && c.opaque[global] {
-			c.taint(w)
+			c.taint(c.added)
 		}
 		w.op(op, global)
 	case opTableSet:
-		c.taint(w)
+		c.taint(c.added)
 		w.op(op, r.u32())
 	case opRefFunc:
-		c.countReference(w)
+		c.countReference(c.added)
 		w.op(op, c.function(r))
 	case opBulk:
 		c.bulk()
@@ -229,10 +234,10 @@ func (c *code) bulk() {
 	op := c.r.index("bulk instruction", uint32(len(bulkInstructions)))
 	kind := bulkInstructions[op]
 	if kind.taints {
-		c.taint(&c.w)
+		c.taint(c.added)
 	}
 	if kind.charge {
-		c.charge(&c.w)
+		c.charge(c.added)
 	}
 	c.w.op(opBulk, op)
 	for range kind.indexes {
@@ -240,7 +245,7 @@ func (c *code) bulk() {
 	}
 	if op == tableGrow {
 		c.growsTables = true
-		c.w.op(opCall, c.grownFunction())
+		c.added.op(opCall, c.grownFunction())
 	}
 }
 

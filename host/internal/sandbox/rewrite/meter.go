@@ -8,9 +8,10 @@ const (
 )
 
 // What the rewrite appends to each index space.
-func (m *module) refuelFunction() uint32   { return m.imports }
-func (m *module) chargeFunction() uint32   { return m.functions + 1 }
-func (m *module) grownFunction() uint32    { return m.functions + 2 }
+func (m *module) refuelFunction() uint32   { return m.kept }
+func (m *module) absentFunction() uint32   { return m.kept + 1 }
+func (m *module) chargeFunction() uint32   { return m.appended(len(m.replaced)) }
+func (m *module) grownFunction() uint32    { return m.appended(len(m.replaced) + 1) }
 func (m *module) fuelGlobal() uint32       { return m.globals }
 func (m *module) taintedGlobal() uint32    { return m.globals + 1 }
 func (m *module) referencesGlobal() uint32 { return m.globals + 2 }
@@ -18,16 +19,10 @@ func (m *module) crampedGlobal() uint32    { return m.globals + 3 }
 
 // addMeter appends the import, the functions and the globals that metered code uses.
 func (m *module) addMeter() {
-	types := &m.sections[sectionType]
-	refuelType, chargeType := types.add(), types.add()
-	types.put(typeFunction, 0, 1, typeI32)
-	types.put(typeFunction, 1, typeI32, 1, typeI32)
-
-	imports := &m.sections[sectionImport]
-	imports.add()
-	imports.sized([]byte(MeterModule))
-	imports.sized([]byte(MeterFunction))
-	imports.op(kindFunction, refuelType)
+	m.addImport(MeterModule, MeterFunction, m.addType(":i"))
+	if m.replaced != nil {
+		m.addImport(MeterModule, AbsentFunction, m.addType("i:"))
+	}
 
 	globals := &m.sections[sectionGlobal]
 	for range 4 {
@@ -59,10 +54,7 @@ func (m *module) addMeter() {
 	for _, body := range []writer{charge, grown} {
 		body.op(opLocalGet, 0)
 		body.put(opEnd)
-		m.sections[sectionFunction].add()
-		m.sections[sectionFunction].u32(chargeType)
-		m.sections[sectionCode].add()
-		m.sections[sectionCode].sized(body.out)
+		m.define(m.addType("i:i"), body.out)
 	}
 }
 

@@ -3,7 +3,8 @@
 //
 // The result counts its own steps and calls MeterModule.MeterFunction at
 // intervals; it exports its memory, its mutable globals and its start function;
-// it reports changes that a snapshot cannot undo; and its tables are bounded.
+// it reports changes that a snapshot cannot undo; its tables are bounded; and
+// an import that the host does not offer fails only when it is called.
 package rewrite
 
 import (
@@ -12,11 +13,13 @@ import (
 	"strconv"
 )
 
-// The import that the rewrite adds. It takes nothing, and returns the number of
-// steps to run before it is called again.
+// The imports that the rewrite adds.
 const (
-	MeterModule   = "toolgate:meter"
+	MeterModule = "toolgate:meter"
+	// MeterFunction takes nothing, and returns the number of steps to run before it is called again.
 	MeterFunction = "refuel"
+	// AbsentFunction takes an index into Result.Absent, and must not return.
+	AbsentFunction = "absent"
 )
 
 // The exports that the rewrite adds.
@@ -49,6 +52,7 @@ const (
 // Limits on what a module may declare.
 const (
 	maxTables      = 8
+	maxImports     = 10_000
 	maxParameters  = 128
 	maxResults     = 16
 	maxLocals      = 50_000
@@ -89,7 +93,12 @@ type module struct {
 	sections [sectionDataCount + 1]vector
 
 	// The sizes of the guest's own index spaces.
-	types, imports, functions, globals uint32
+	types, functions, globals uint32
+	// signatures has each type's, and typeOf each function's type.
+	signatures []string
+	typeOf     []uint32
+	exports    []exported
+	linkage
 	// opaque marks the mutable globals that the host cannot read whole.
 	opaque map[uint32]bool
 	// restorable counts the other mutable globals.
@@ -108,25 +117,20 @@ type Result struct {
 	Module []byte
 	// Overhead is the most bytes that an instance takes for all but its linear memory and its stack.
 	Overhead int
+	// Exports are the guest's functions, and Absent those that it imports in vain.
+	Exports, Absent []Function
 }
 
-// Module rewrites wasm. It refuses any section or instruction that it does not
-// know, but does not check types: validate wasm first.
-func Module(wasm []byte) (rewritten Result, err error) {
-	if !bytes.HasPrefix(wasm, header) {
-		return rewritten, errors.New("it is not a WebAssembly core module")
-	}
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case malformed:
-			err = errors.New(string(cause))
-		default:
-			panic(cause)
-		}
-	}()
-	m := &module{opaque: map[uint32]bool{}}
-	m.read(&reader{wasm[len(header):]})
+// A Function is an import or an export. Its Signature is the parameters, a colon and the results,
+// with i for an i32, I for an i64, f for an f32 and F for an f64.
+type Function struct{ From, Name, Signature string }
+
+// Module rewrites wasm for a host that offers some functions. It refuses any section
+// or instruction that it does not know, but does not check types: validate wasm first.
+func Module(wasm []byte, offers func(Function) bool) (rewritten Result, err error) {
+	defer explain(&err)
+	m := &module{linkage: linkage{keeps: offers}}
+	m.read(wasm)
 	if m.growsTables {
 		m.overhead += m.tableRoom
 	}
@@ -136,11 +140,41 @@ func Module(wasm []byte) (rewritten Result, err error) {
 	if m.overhead > maxOverhead {
 		fail("its tables, segments, imports and globals would take over %d bytes in each instance", maxOverhead)
 	}
+	for i, absent := range m.replaced {
+		rewritten.Absent = append(rewritten.Absent, absent.Function)
+		standIn := writer{[]byte{0}}
+		standIn.constant(uint32(i))
+		standIn.op(opCall, m.absentFunction())
+		standIn.put(opUnreachable, opEnd)
+		m.define(absent.typeIndex, standIn.out)
+	}
+	for _, e := range m.exports {
+		rewritten.Exports = append(rewritten.Exports, e.Function)
+	}
 	m.addMeter()
-	return Result{m.write(len(wasm)), m.overhead}, nil
+	rewritten.Module, rewritten.Overhead = m.write(len(wasm)), m.overhead
+	return rewritten, nil
 }
 
-func (m *module) read(r *reader) {
+// CheckHeader says what a file is, if it is not a core module.
+func CheckHeader(wasm []byte) error {
+	switch {
+	case bytes.HasPrefix(wasm, header):
+		return nil
+	case bytes.HasPrefix(header, wasm):
+		return errors.New("it is empty or cut short")
+	case len(wasm) >= len(header) && bytes.HasPrefix(wasm, header[:4]) && wasm[6] == 1:
+		return errors.New("it is a WebAssembly component, and a plugin is a core module; build it for wasm32-wasip1 or wasm32-unknown-unknown, with an Extism PDK")
+	}
+	return errors.New("it is not a WebAssembly core module")
+}
+
+func (m *module) read(wasm []byte) {
+	if err := CheckHeader(wasm); err != nil {
+		fail("%v", err)
+	}
+	m.opaque = map[uint32]bool{}
+	r := &reader{wasm[len(header):]}
 	expected := sectionOrder
 	for !r.done() {
 		id, body := r.byte(), &reader{r.sized()}

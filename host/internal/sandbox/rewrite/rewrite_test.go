@@ -33,16 +33,18 @@ func validate(module []byte) error {
 	return err
 }
 
+func some(f rewrite.Function) bool { return f.From == "a" }
+
 func TestTheResultIsValid(t *testing.T) {
-	for _, module := range []string{header, sample} {
-		rewritten, err := rewrite.Module([]byte(module))
+	for _, module := range []string{header, sample, strings.Replace(sample, "\x01a", "\x01z", 1)} {
+		rewritten, err := rewrite.Module([]byte(module), some)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if err := validate(rewritten.Module); err != nil {
 			t.Error(err)
 		}
-		if _, err := rewrite.Module(rewritten.Module); err == nil {
+		if _, err := rewrite.Module(rewritten.Module, some); err == nil {
 			t.Error("a module that imports the meter was accepted")
 		}
 	}
@@ -50,7 +52,9 @@ func TestTheResultIsValid(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, module := range map[string]string{
-		"not a WebAssembly core": "\x00asm\x0d\x00\x01\x00",
+		"not a WebAssembly core": "<html>",
+		"component":              "\x00asm\x0d\x00\x01\x00",
+		"empty":                  "",
 		"cut short":              header + section(1, "\xff\xff\xff\xff\x0f"),
 		"out of order":           header + section(3, "\x00") + section(1, "\x00"),
 		"shared":                 header + section(5, "\x01\x03\x01\x01"),
@@ -60,7 +64,7 @@ func TestRefusals(t *testing.T) {
 		"differ in number":       header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00"),
 		"locals":                 header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00") + section(10, "\x01\x08\x01\xff\xff\xff\xff\x0f\x7f\x0b"),
 	} {
-		if _, err := rewrite.Module([]byte(module)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := rewrite.Module([]byte(module), some); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -70,7 +74,7 @@ func TestRefusals(t *testing.T) {
 func FuzzModule(f *testing.F) {
 	f.Add([]byte(sample))
 	f.Fuzz(func(t *testing.T, module []byte) {
-		rewritten, err := rewrite.Module(module)
+		rewritten, err := rewrite.Module(module, some)
 		// The validator believes the counts in a name section, and only a compiler process may run out of memory.
 		if err != nil || bytes.Contains(module, []byte("name")) || validate(module) != nil {
 			return

@@ -21,7 +21,7 @@ func (m *module) section(id byte, r *reader) {
 	out := &m.sections[id]
 	switch id {
 	case sectionStart:
-		m.export(Start, kindFunction, m.function(r))
+		m.expose(Start, kindFunction, m.function(r))
 		return
 	case sectionDataCount:
 		out.length = r.u32()
@@ -32,22 +32,24 @@ func (m *module) section(id byte, r *reader) {
 		sectionTable: m.table, sectionMemory: m.memory, sectionGlobal: m.global,
 		sectionExport: m.exported, sectionElement: m.element, sectionCode: m.body, sectionData: m.data,
 	}[id]
-	for range r.count() {
-		out.add()
+	count := r.count()
+	for range count {
+		// Not all of these are kept, so they count themselves.
+		if id != sectionImport && id != sectionExport {
+			out.add()
+		}
 		entry(r, &out.writer)
 	}
 	if id != sectionFunction && id != sectionCode && id != sectionExport {
-		m.overhead += int(out.length) * bytesPerEntry
+		m.overhead += int(count) * bytesPerEntry
 	}
 }
 
-// function reads a function index, and moves it past the meter's import.
-func (m *module) function(r *reader) uint32 {
-	i := r.index("function", m.functions)
-	if i >= m.imports {
-		i++
+// expose is export, except under glue, which hides all but its own functions.
+func (m *module) expose(name string, kind byte, index uint32) {
+	if m.glue == nil {
+		m.export(name, kind, index)
 	}
-	return i
 }
 
 func (m *module) export(name string, kind byte, index uint32) {
@@ -70,7 +72,7 @@ func valueType(r *reader) byte {
 }
 
 // valueTypes copies at most limit types. The compiler pays for each at every use of a signature.
-func valueTypes(r *reader, w *writer, limit uint32) int {
+func valueTypes(r *reader, w *writer, limit uint32) []byte {
 	n := r.count()
 	if n > limit {
 		fail("it has a list of %d parameters or results; the limit is %d", n, limit)
@@ -79,7 +81,7 @@ func valueTypes(r *reader, w *writer, limit uint32) int {
 	for range n {
 		w.put(valueType(r))
 	}
-	return int(n)
+	return w.out[len(w.out)-int(n):]
 }
 
 func (m *module) signature(r *reader, w *writer) {
@@ -87,27 +89,13 @@ func (m *module) signature(r *reader, w *writer) {
 		fail("type form 0x%02x is not supported", form)
 	}
 	w.put(typeFunction)
-	m.mostParameters = max(m.mostParameters, valueTypes(r, w, maxParameters))
-	m.mostResults = max(m.mostResults, valueTypes(r, w, maxResults))
+	parameters, results := lettersOf(valueTypes(r, w, maxParameters)), lettersOf(valueTypes(r, w, maxResults))
+	m.mostParameters, m.mostResults = max(m.mostParameters, len(parameters)), max(m.mostResults, len(results))
+	m.signatures = append(m.signatures, parameters+":"+results)
 	m.types++
 }
 
-func (m *module) imported(r *reader, w *writer) {
-	from, name := r.sized(), r.sized()
-	if r.byte() != kindFunction || string(from) == MeterModule {
-		fail("it imports %q from %q, which the host does not offer", name, from)
-	}
-	w.sized(from)
-	w.sized(name)
-	w.op(kindFunction, r.index("type", m.types))
-	m.imports++
-	m.functions++
-}
-
-func (m *module) declared(r *reader, w *writer) {
-	w.u32(r.index("type", m.types))
-	m.functions++
-}
+func (m *module) declared(r *reader, w *writer) { w.u32(m.declare(r)) }
 
 // limits reads a size range whose upper end is at most ceiling.
 func limits(r *reader, w *writer, what string, ceiling uint32) (least, most uint32) {
@@ -142,7 +130,7 @@ func (m *module) memory(r *reader, w *writer) {
 		fail("it has more than one memory")
 	}
 	limits(r, w, "memory", 1<<16)
-	m.export(Memory, kindMemory, 0)
+	m.expose(Memory, kindMemory, 0)
 }
 
 func (m *module) global(r *reader, w *writer) {
@@ -152,7 +140,7 @@ func (m *module) global(r *reader, w *writer) {
 	switch {
 	case mutable == 0:
 	case t >= typeF64:
-		m.export(Global(m.restorable), kindGlobal, m.globals)
+		m.expose(Global(m.restorable), kindGlobal, m.globals)
 		m.restorable++
 	default:
 		m.opaque[m.globals] = true
@@ -160,19 +148,20 @@ func (m *module) global(r *reader, w *writer) {
 	m.globals++
 }
 
-func (m *module) exported(r *reader, w *writer) {
-	name, kind := r.sized(), r.byte()
-	if strings.HasPrefix(string(name), reserved) {
+func (m *module) exported(r *reader, _ *writer) {
+	name, kind := string(r.sized()), r.byte()
+	if strings.HasPrefix(name, reserved) {
 		fail("it exports %q; names that start with %q are the host's", name, reserved)
 	}
-	w.sized(name)
 	switch kind {
 	case kindFunction:
-		w.op(kind, m.function(r))
+		index := r.index("function", m.functions)
+		m.exports = append(m.exports, exported{Function{Name: name, Signature: m.signatures[m.typeOf[index]]}, m.moved(index)})
+		m.expose(name, kind, m.moved(index))
 	case kindGlobal:
-		w.op(kind, r.index("global", m.globals))
+		m.expose(name, kind, r.index("global", m.globals))
 	default:
-		w.op(kind, r.u32())
+		m.export(name, kind, r.u32())
 	}
 }
 

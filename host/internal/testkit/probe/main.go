@@ -81,6 +81,7 @@ func init() {
 	sdk.Tool(sdk.Spec{Name: "fetch", Description: "Follow a script.", Effect: sdk.Read}, follow)
 	sdk.Tool(sdk.Spec{Name: "send", Description: "Follow a script.", Effect: sdk.Write}, follow)
 	sdk.Tool(sdk.Spec{Name: "relay", Description: "Pass any arguments on.", Effect: sdk.Read}, relay)
+	sdk.Tool(sdk.Spec{Name: "tour", Description: "Use a part of the SDK.", Effect: sdk.Read}, tour)
 }
 
 func follow(ctx context.Context, in script) (out answers, _ error) {

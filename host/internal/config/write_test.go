@@ -1,4 +1,4 @@
-package author
+package config_test
 
 import (
 	"bytes"
@@ -20,12 +20,12 @@ func FuzzManifestRoundTrip(f *testing.F) {
 			return
 		}
 		want := registry.Canonical(value)
-		written := appendYAML([]byte("value:"), jsontext.NewDecoder(bytes.NewReader(want)), "\n  ", "\n  ")
+		written, _ := config.Write("A comment.", map[string]jsontext.Value{"value": want})
 		var read struct {
 			Value config.JSON `yaml:"value"`
 		}
 		report := &config.Report{}
-		if config.Decode("plugin.yaml", append(written, '\n'), &read, report); report.Err() != nil || !bytes.Equal(read.Value.Value, want) {
+		if config.Decode("plugin.yaml", written, &read, report); report.Err() != nil || !bytes.Equal(read.Value.Value, want) {
 			t.Errorf("%s\nwas written as\n%s\nand read as %s, %v", want, written, read.Value.Value, report.Err())
 		}
 	})

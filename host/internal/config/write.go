@@ -1,9 +1,10 @@
-package author
+package config
 
 import (
 	"bytes"
 	"regexp"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -11,6 +12,15 @@ var (
 	plainYAML   = regexp.MustCompile(`^[a-zA-Z]([\w ,./-]*[\w.])?$`)
 	keywordYAML = regexp.MustCompile(`(?i)^(null|true|false|yes|no|on|off|y|n)$`)
 )
+
+// Write returns a YAML file that has a comment, and a value as package json would write it.
+func Write(comment string, value any) ([]byte, error) {
+	encoded, err := json.Marshal(value, json.Deterministic(true))
+	if err != nil {
+		return nil, err
+	}
+	return append(appendYAML([]byte("# "+comment), jsontext.NewDecoder(bytes.NewReader(encoded)), "\n", "\n"), '\n'), nil
+}
 
 // appendYAML writes the next value of valid JSON in block style. first goes
 // before its first entry, and indent before the others. YAML encoders pass
