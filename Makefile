@@ -6,6 +6,7 @@ WASM := GOOS=wasip1 GOARCH=wasm
 WORKSPACE ?= workspace
 LISTEN ?= 127.0.0.1:7420
 FUZZTIME ?= 30s
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64
 
 .PHONY: run build dist generate test race lint lint-others cross bench soak clean
@@ -49,7 +50,7 @@ dist: build
 	rm -rf dist && bin/toolgate init --json --dir dist/starter >/dev/null
 	set -e; for platform in $(PLATFORMS); do \
 		folder=dist/toolgate-$$platform; mkdir $$folder; cp -R dist/starter/plugins README.md CHANGELOG.md SECURITY.md docs $$folder; \
-		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags=-s -o $$folder/ ./cmd/toolgate; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -trimpath -ldflags='-s -X github.com/toolgate/toolgate/host/server.release=$(VERSION)' -o $$folder/ ./cmd/toolgate; \
 		tar -czf $$folder.tar.gz -C dist toolgate-$$platform; rm -r $$folder; \
 	done
 	rm -r dist/starter && cd dist && shasum -a 256 *.tar.gz >SHA256SUMS

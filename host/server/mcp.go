@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,12 +23,15 @@ import (
 // metaPrefix starts Toolgate's keys in _meta.
 const metaPrefix = "toolgate/"
 
-// Version is this binary's module version.
+// release is set by "make dist".
+var release string
+
+// Version is this binary's release, or else its module version.
 func Version() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(release, build.Main.Version, "(devel)")
 	}
-	return "(devel)"
+	return cmp.Or(release, "(devel)")
 }
 
 // Stdio serves one caller until in ends.
