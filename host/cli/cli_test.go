@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -198,5 +199,23 @@ func TestProcessesStartTogetherInANewWorkspace(t *testing.T) {
 	// One key gives one digest, besides the records that have none.
 	if state, _ := os.Stat(filepath.Join(dir, ".toolgate")); seq != 4*processes || len(digests) != 2 || state.Mode().Perm() != 0o700 {
 		t.Errorf("there are %d records, with digests %v, under mode %v", seq, digests, state.Mode())
+	}
+}
+
+func TestProgressOnStdio(t *testing.T) {
+	dir := testkit.Starter(t, testkit.Files{"policies/all.cedar": "permit (principal, action, resource);"})
+	reports := make(chan string, 2)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ClientOptions{
+		ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+			reports <- fmt.Sprint(r.Params.ProgressToken, r.Params.Progress, r.Params.Total, r.Params.Message)
+		},
+	}).Connect(t.Context(), &mcp.CommandTransport{Command: toolgate(t, dir, "serve", "--stdio", "--user", "u-1042")}, nil)
+	testkit.Must(t, err)
+	defer session.Close()
+	_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Meta: mcp.Meta{"progressToken": "t"}, Name: "tour", Arguments: map[string]string{"text": "progress"}})
+	testkit.Must(t, err)
+	testkit.Eventually(t, "both reports came", func() bool { return len(reports) == 2 })
+	if first := <-reports; first != "t1 2part 1" {
+		t.Errorf("got %s", first)
 	}
 }

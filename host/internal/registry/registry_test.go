@@ -248,3 +248,13 @@ func exactly(t *testing.T, text []byte) string {
 	}
 	return fmt.Sprintf("%#v", exact(value))
 }
+
+// Mending a schema twice changes no more than once.
+func FuzzMend(f *testing.F) {
+	f.Add(`{"required":["a"],"properties":{"b":{"type":["array"],"pattern":"(?=x)"},"c":{"type":"object","enum":null}}}`)
+	f.Fuzz(func(t *testing.T, schema string) {
+		if once := registry.Mend([]byte(schema)); string(registry.Mend(once)) != string(once) {
+			t.Errorf("%s became %s, and then %s", schema, once, registry.Mend(once))
+		}
+	})
+}

@@ -166,7 +166,7 @@ func CheckHeader(wasm []byte) error {
 	case len(wasm) >= len(header) && bytes.HasPrefix(wasm, header[:4]) && wasm[6] == 1:
 		return errors.New("it is a WebAssembly component, and a plugin is a core module; build it for wasm32-wasip1 or wasm32-unknown-unknown, with an Extism PDK")
 	}
-	return errors.New("it is not a WebAssembly core module")
+	return errors.New("it is not a valid WebAssembly module")
 }
 
 func (m *module) read(wasm []byte) {

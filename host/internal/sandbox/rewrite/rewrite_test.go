@@ -52,17 +52,17 @@ func TestTheResultIsValid(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for want, module := range map[string]string{
-		"not a WebAssembly core": "<html>",
-		"component":              "\x00asm\x0d\x00\x01\x00",
-		"empty":                  "",
-		"cut short":              header + section(1, "\xff\xff\xff\xff\x0f"),
-		"out of order":           header + section(3, "\x00") + section(1, "\x00"),
-		"shared":                 header + section(5, "\x01\x03\x01\x01"),
-		"the limit is":           header + section(4, "\x01\x70\x00\xff\xff\xff\x0f"),
-		"does not offer":         header + section(2, "\x01\x01a\x01b\x02\x00\x01"),
-		"are the host's":         header + section(7, "\x01\x0etoolgate.start\x02\x00"),
-		"differ in number":       header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00"),
-		"locals":                 header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00") + section(10, "\x01\x08\x01\xff\xff\xff\xff\x0f\x7f\x0b"),
+		"not a valid WebAssembly": "<html>",
+		"component":               "\x00asm\x0d\x00\x01\x00",
+		"empty":                   "",
+		"cut short":               header + section(1, "\xff\xff\xff\xff\x0f"),
+		"out of order":            header + section(3, "\x00") + section(1, "\x00"),
+		"shared":                  header + section(5, "\x01\x03\x01\x01"),
+		"the limit is":            header + section(4, "\x01\x70\x00\xff\xff\xff\x0f"),
+		"does not offer":          header + section(2, "\x01\x01a\x01b\x02\x00\x01"),
+		"are the host's":          header + section(7, "\x01\x0etoolgate.start\x02\x00"),
+		"differ in number":        header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00"),
+		"locals":                  header + section(1, "\x01\x60\x00\x00") + section(3, "\x01\x00") + section(10, "\x01\x08\x01\xff\xff\xff\xff\x0f\x7f\x0b"),
 	} {
 		if _, err := rewrite.Module([]byte(module), some); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
