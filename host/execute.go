@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func (c *call) run(ctx context.Context) error {
 		Standing: c.standing, Delegate: c.delegate,
 		Seed:     func() string { return c.write.Seed },
 		Labels:   state.Labels{Carried: func() []string { return c.carries }, Learn: c.learn},
-		Listener: c.proposal.OnProgress,
+		Listener: c.proposal.OnProgress, Telling: c.queueLabels,
 	}
 
 	job := sandbox.Job{Plugin: c.plugin}
@@ -61,14 +62,22 @@ func (c *call) run(ctx context.Context) error {
 		err = revoked
 	}
 	if err == nil {
-		c.result.Output, c.result.Content, err = c.tool.Result(c.Secrets.Scrub(output))
-		if errors.As(err, new(registry.Failure)) {
-			err = sandbox.NewError(sandbox.Failed, err)
-		} else if err != nil {
-			err = sandbox.NewError(sandbox.Trapped, err)
-		}
+		err = c.takeOutput(output)
 	}
 	return c.account(err)
+}
+
+func (c *call) takeOutput(output []byte) (err error) {
+	clean := c.Secrets.Scrub(output)
+	switch c.result.Output, c.result.Content, err = c.tool.Result(clean); {
+	case err == nil:
+		return nil
+	case errors.As(err, new(registry.Failure)):
+		return sandbox.NewError(sandbox.Failed, err)
+	case !bytes.Equal(clean, output):
+		err = fmt.Errorf("one of the host's secrets was taken out of the result, and then %w", err)
+	}
+	return sandbox.NewError(sandbox.Trapped, err)
 }
 
 var failureCodes = map[sandbox.Kind]api.Code{

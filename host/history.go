@@ -93,6 +93,13 @@ func (c *call) giveLabels(tx *store.Tx) {
 	label.Holder{User: c.caller.User, Agent: c.caller.Agent}.Give(tx, c.tool.Name, c.gives, label.Keep(c.Workspace.Settings.Labels))
 }
 
+// queueLabels has the next commit give them, with any that the guest has learnt since the call began.
+func (c *call) queueLabels() {
+	if len(c.gives) > 0 {
+		c.journal.With(func(tx *store.Tx) error { c.giveLabels(tx); return nil })
+	}
+}
+
 var errRelabelled = errors.New("the plugin's state was given labels during this call, which policy has to see first")
 
 // learn takes on the labels of a value that the guest is about to read. A parallel call may have set it since the decision.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/host/api"
+	"github.com/toolgate/toolgate/host/internal/label"
 	"github.com/toolgate/toolgate/host/internal/testkit"
 )
 
@@ -41,6 +42,14 @@ func TestTheJavaScriptRuntime(t *testing.T) {
 	for _, c := range [][2]string{
 		{`return "plain \0 é 😀 \ud800".slice(0, -2)`, `"plain \u0000 é 😀"`},
 		{`return`, `null`},
+		{`return {t: "ab😀".slice(0, 3), u: "\\ud83d"}`, `{"t":"ab�","u":"\\ud83d"}`},
+		{`let fired = 0; for (let i = 0; i < 20000; i++) setTimeout(() => fired++); setTimeout(() => {}, Infinity); let ticks = 0;
+		  await new Promise((done) => { const id = setInterval(() => ++ticks === 3 && (clearInterval(id), setTimeout(done, 5)), 1) }); return [fired, ticks]`, `[20000,3]`},
+		{`sdk.files.write("/shared/a.txt", new TextEncoder().encode("é").buffer); const faults = [];
+		  for (const slip of [() => sdk.files.write("/shared/a.txt", {}), () => sdk.state.set("n", 5), () => new Request("https://a.example/", {redirect: "manual"})])
+		    try { slip() } catch (e) { faults.push(e.name) }
+		  return [faults.join(), sdk.files.readText("/shared/a.txt"), await Response.json([1]).json(), new TextEncoder().encodeInto("aé", new Uint8Array(2))]`,
+			`["TypeError,TypeError,TypeError","é",[1],{"read":1,"written":1}]`},
 		{`return [sdk.config("greeting"), sdk.config("absent"), sdk.caller(), sdk.capability().tool]`, `["hello",null,{"user":"u-1042","agent":"desk"},"js_write"]`},
 		{`const order = []; setTimeout(() => order.push(2), 5); queueMicrotask(() => order.push(0)); clearTimeout(setTimeout(() => order.push(9)));
 		  setTimeout(() => order.push(1)); const began = Date.now(); await new Promise((done) => setTimeout(done, 30)); return [order, Date.now() - began >= 29]`, `[[0,1,2],true]`},
@@ -79,6 +88,9 @@ func TestTheJavaScriptRuntime(t *testing.T) {
 	if failed := r.want(r.js("js_read", `throw new sdk.ToolError("conflict", "it moved")`), api.ToolFailed); failed.Kind != api.Conflict || failed.Message != "it moved" {
 		t.Errorf("got %+v", failed)
 	}
+	r.want(r.js("js_read", `throw {message: "boom"}`), api.ToolFailed, `{"message":"boom"}`)
+	r.want(r.call("js_invite", `{"email":"a..b@corp.example"}`), api.InputInvalid, "email")
+	r.want(r.call("js_invite", `{"email":"root@corp.example"}`), api.ToolFailed, "email: Invalid")
 	r.want(r.js("js_read", `await new Promise(() => {})`), api.ToolFailed, "nothing will settle")
 	r.want(r.js("js_read", `await fetch("UPSTREAM/", {method: "POST"})`), api.EgressDenied)
 	r.want(r.js("js_read", `const all = []; for (;;) all.push(new Uint8Array(1 << 24))`), api.ToolLimit, "limits.memory")
@@ -114,5 +126,22 @@ func TestAJavaScriptCallSeesNothingOfAnother(t *testing.T) {
 		if len(seen) != calls+1 {
 			t.Errorf("there are %d random values in %d calls", len(seen), calls)
 		}
+	}
+}
+
+func TestProgressComesAfterTheLabelsOfWhatItMayTell(t *testing.T) {
+	t.Parallel()
+	r := scriptRig(t, "    state: true")
+	r.restart(files{"policies/notify.cedar": "", "toolgate.yaml": "plugins: {script: {state: true}}\ntools: {js_write: {labels: [private]}}"})
+	r.want(r.js("js_write", `sdk.state.set("k", "kept")`), "")
+	reader, held := label.Holder{User: staff.User, Agent: "reader"}, ""
+	p := proposal("js_read", `{"code": "sdk.progress(1); sdk.progress(2, 2, sdk.state.get('k'))"}`)
+	p.OnProgress = func(report api.Progress) {
+		labels, err := reader.Labels(r.node.Store)
+		testkit.Must(t, err)
+		held += fmt.Sprint(report.Message, labels)
+	}
+	if r.want(r.Call(t.Context(), api.Caller{User: reader.User, Agent: reader.Agent}, p), ""); held != "[]kept[private]" {
+		t.Errorf("got %s", held)
 	}
 }

@@ -1,6 +1,7 @@
 package host_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -82,11 +83,13 @@ func TestResultsOfAnMCPPlugin(t *testing.T) {
 	}{
 		{`{"content":[{"type":"text","text":"{}","mimeType":null}],"isError":null}`, "", `"{}"`, 0},
 		{`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b"},` + image + `]}`, "", `"a\nb"`, 3},
+		{`{"content":[]}`, "", `""`, 0},
 		{`{"content":[],"structuredContent":INPUT}`, "", `{"context":{"id":"1","_meta":{}},"request":{"name":"its.name","arguments":{}}}`, 0},
 		{`{"content":[{"type":"text","text":"no such city"}],"isError":true}`, api.ToolFailed, "no such city", 0},
 		{`{"content":[{"type":"text","text":"` + canary + `"}]}`, "", "[redacted]", 0},
 		{`{"content":[{"type":"image","data":"?"}]}`, api.ToolFailed, `"/content/0/data" has the wrong form`, 0},
 		{`{"content":[{"type":"script"}]}`, api.ToolFailed, "block 1", 0},
+		{`{"content":[{"type":"image","mimeType":"a/b","data":"` + base64.StdEncoding.EncodeToString([]byte(canary)) + `"}]}`, api.ToolFailed, "one of the host's secrets", 0},
 		{`{"answer":1}`, api.ToolFailed, "no content", 0},
 		{"KEYRING", api.ToolFailed, "called get_keyring_secret of extism:host/user, which this host does not offer", 0},
 	}
@@ -100,5 +103,6 @@ func TestResultsOfAnMCPPlugin(t *testing.T) {
 		if result := r.want(r.Call(t.Context(), staff, proposal(fmt.Sprint("t", i), "{}")), c.code, c.has); len(result.Content) != c.blocks {
 			t.Errorf("%s gives %+v", c.returned, result)
 		}
+		r.want(r.call(fmt.Sprint("t", i), "{}"), c.code)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ func (s *adding) add(ctx context.Context, args []string) (err error) {
 	if s.request.Dir, err = filepath.Abs(s.dir); err != nil {
 		return err
 	}
+	if _, err := os.Stat(s.dir); err != nil {
+		return fmt.Errorf("%w; make the folder, or name a workspace with --dir", err)
+	}
 	if s.plan, err = install.Prepare(ctx, s.request); err != nil {
 		return err
 	}
@@ -46,8 +50,6 @@ func (s *adding) add(ctx context.Context, args []string) (err error) {
 	if !s.json {
 		s.show()
 	}
-	// A stranger chooses a plugin's name, and so could choose the grants of one that is gone.
-	needsConsent := p.Changes != nil || !p.Update && p.Has != nil
 	switch {
 	case s.accept != "" && s.accept != p.ID:
 		return fmt.Errorf("this is not what was shown as %s, so nothing was changed; it is %s", s.accept, p.ID)
@@ -56,9 +58,12 @@ func (s *adding) add(ctx context.Context, args []string) (err error) {
 		if err := s.confirm(ctx); err != nil {
 			return err
 		}
-	case needsConsent:
+	case p.Changes != nil || p.Inherits:
 		s.exit = exitPending
 		return s.done(outcome{"pending", p}, "Nothing was changed. To accept this, run it again in a terminal, or with --accept %s", p.ID)
+	}
+	if ctx.Err() != nil {
+		return errDeclined
 	}
 	w, err := p.Apply()
 	if err != nil {
@@ -82,14 +87,14 @@ func (s *adding) show() {
 	}
 	s.say("Tools:")
 	for _, tool := range p.Tools {
-		s.say("  %s%s: %s", tool.Name, map[bool]string{true: fmt.Sprintf(" (its %q)", tool.Original)}[tool.Original != ""], tool.Description)
+		s.say("  %s%s, as %s: %s", tool.Name, map[bool]string{true: fmt.Sprintf(" (its %q)", tool.Original)}[tool.Original != ""], tool.Effect, tool.Description)
 	}
 	var asked []string
 	for _, offer := range p.Offers {
 		asked = append(asked, offer.Text)
 	}
 	s.section("It asks for:", asked)
-	s.section("It would have the grants that "+config.SettingsFile+" has under its name:", p.Has)
+	s.section("It would have what "+config.SettingsFile+" says under its names already:", p.Has)
 	s.section("This config goes into "+config.SettingsFile+" as text; for a credential, write {secret: NAME} there:", p.Config)
 	s.section("Notes:", p.Notes)
 	if p.Update {

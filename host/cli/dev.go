@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -41,7 +42,7 @@ func (d *developing) dev(ctx context.Context, only []string) error {
 	}
 	d.caller.User, d.log = cmp.Or(d.caller.User, "u-1042"), slog.New(notes{live: true})
 	watcher := author.NewWatcher(dir, only)
-	d.rebuild(ctx, dir, watcher.Stale())
+	d.rebuild(ctx, dir, watcher.Stale(), func() {})
 	return d.withHost(ctx, node.Serving, func(h *host.Host, n *node.Node) error {
 		var tasks sync.WaitGroup
 		defer tasks.Wait()
@@ -50,22 +51,31 @@ func (d *developing) dev(ctx context.Context, only []string) error {
 		return d.serveHTTP(ctx, h, n, func() {
 			tell(`Save a file to build and reload it. To call a tool as %s, type it here: NAME {"text": "hello"}`, d.caller.User)
 			n.Warm()
-			tasks.Go(func() { n.Watch(ctx, d.logReload) })
+			tasks.Go(func() { n.Watch(ctx, d.tellReload) })
 			tasks.Go(func() { d.follow(ctx, n) })
 			tasks.Go(func() { d.takeCalls(ctx, h) })
 			tasks.Go(func() {
 				for names := watcher.Next(ctx); names != nil; names = watcher.Next(ctx) {
-					d.rebuild(ctx, dir, names)
+					d.rebuild(ctx, dir, names, func() { d.tellReload(n.ReloadForward(ctx)) })
 				}
 			})
 		})
 	})
 }
 
+func (d *developing) tellReload(from, to string, err error) {
+	if err != nil {
+		d.printError(fmt.Errorf("the running version stays:\n%w", err))
+	} else if from != to {
+		tell("The workspace is reloaded.")
+	}
+}
+
 // rebuild goes on after a failure, with the last build that worked.
-func (d *developing) rebuild(ctx context.Context, dir string, names []string) {
+func (d *developing) rebuild(ctx context.Context, dir string, names []string, reload func()) {
 	for _, name := range names {
 		if err := author.Build(ctx, dir, []string{name}, func(built *author.Built) error {
+			reload()
 			d.printing.Lock()
 			defer d.printing.Unlock()
 			return d.reportBuilt(built)

@@ -28,7 +28,7 @@ func toolResult(r api.Result) *mcp.CallToolResult {
 		_ = json.Unmarshal(output, &text)
 	}
 	// A client that does not read structured content would miss it otherwise.
-	if blocks == nil || output[0] != '"' && !slices.ContainsFunc(blocks, func(b api.Content) bool { return b.Type == "text" }) {
+	if len(blocks) == 0 || output[0] != '"' && !slices.ContainsFunc(blocks, func(b api.Content) bool { return b.Type == "text" }) {
 		result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
 	}
 	for _, block := range blocks {

@@ -1,3 +1,5 @@
+import { type Binary, base64 } from "./bytes.ts";
+
 /** One block of a result, in MCP's form. Bytes are in base64. */
 export type Content =
   | { type: "text"; text: string }
@@ -12,18 +14,13 @@ export interface Result<Structured = unknown> {
   isError?: boolean;
 }
 
-export function base64(bytes: Uint8Array): string {
-  // The engine has toBase64, and Node.js before 25 does not.
-  return (bytes as { toBase64?(): string }).toBase64?.() ?? Buffer.from(bytes).toString("base64");
-}
-
 export const text = (text: string): Content => ({ type: "text", text });
 
-export const image = (data: Uint8Array, mimeType: string): Content => ({ type: "image", data: base64(data), mimeType });
+export const image = (data: Binary, mimeType: string): Content => ({ type: "image", data: base64(data), mimeType });
 
-export const audio = (data: Uint8Array, mimeType: string): Content => ({ type: "audio", data: base64(data), mimeType });
+export const audio = (data: Binary, mimeType: string): Content => ({ type: "audio", data: base64(data), mimeType });
 
-export const resource = (uri: string, content: string | Uint8Array, mimeType?: string): Content => ({
+export const resource = (uri: string, content: string | Binary, mimeType?: string): Content => ({
   type: "resource",
   resource: { uri, mimeType, ...(typeof content === "string" ? { text: content } : { blob: base64(content) }) },
 });

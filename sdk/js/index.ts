@@ -3,10 +3,11 @@
 // A plugin starts once, and every call begins from a copy of that moment. Nothing that a call changes is
 // there for the next one, and whatever the top level computes, random values too, is the same in all of them.
 
-import { base64, type Result } from "./content.ts";
+import { type Binary, base64, bytesOf, isBinary } from "./bytes.ts";
+import type { Result } from "./content.ts";
 import { host, parseError, plugin as registry, ToolError } from "./host.ts";
-import { parseExactly } from "./json.ts";
-import { type Infer, jsonSchemaOf, type Schema, standardOf } from "./schema.ts";
+import { parseExactly, stringify } from "./json.ts";
+import { type Infer, jsonSchemaOf, parse, type Schema } from "./schema.ts";
 
 export { audio, type Content, image, link, type Result, resource, text } from "./content.ts";
 export { type Entry, type Kind, ToolError } from "./host.ts";
@@ -47,11 +48,12 @@ export function tool(spec: Spec<Schema, Schema> & { result?: string }, handler: 
       }
     },
     async run(value) {
-      // A library's schema may have defaults, transforms and checks that JSON Schema does not.
-      const standard = standardOf(input);
-      const verdict = standard ? await standard.validate(value) : { value };
-      if (verdict.issues) throw new ToolError("invalid", verdict.issues.map((issue) => issue.message).join("; "));
-      return handler(verdict.value as never);
+      const returned = await handler((await parse(input, value, (faults) => new ToolError("invalid", faults))) as never);
+      const parseOutput = (data: unknown) => parse(output, data, (faults) => new Error(`the tool's output is wrong: ${faults}`));
+      if (result !== "content") return parseOutput(returned);
+      const { structuredContent, isError } = returned as Result;
+      if (isError || structuredContent === undefined) return returned;
+      return { ...(returned as Result), structuredContent: await parseOutput(structuredContent) };
     },
   });
 }
@@ -111,12 +113,12 @@ export function caller(): { user: string; agent: string } {
 
 /** Tells the caller how far the tool is. `done` must rise each time. */
 export function progress(done: number, total?: number, message?: string): void {
-  host().ask("toolgate:host/v1/progress", JSON.stringify({ progress: done, total, message }));
+  host().ask("toolgate:host/v1/progress", stringify({ progress: done, total, message }));
 }
 
 function runStatement<Row>(database: string, statement: string, params: unknown[]): { rows?: Row[]; changed?: number } {
-  const bound = params.map((param) => (param instanceof Uint8Array ? { $bytes: base64(param) } : param));
-  return parseExactly(checked("toolgate:host/v1/sql", database, statement, JSON.stringify(bound)));
+  const bound = params.map((param) => (isBinary(param) ? { $bytes: base64(param) } : param));
+  return parseExactly(checked("toolgate:host/v1/sql", database, statement, stringify(bound)));
 }
 
 /** The operator's statements. `params` are those that the host does not bind itself. */
@@ -135,14 +137,12 @@ export const state = {
   keys: (prefix = ""): string[] => JSON.parse(checked("toolgate:host/v1/state_keys", prefix)) ?? [],
 };
 
-const bytesOf = (content: string | Uint8Array) => (typeof content === "string" ? new TextEncoder().encode(content) : content);
-
 /** Files, at absolute paths under the operator's mounts. */
 export const files = {
   read: (path: string) => host().disk.read(path),
   readText: (path: string) => new TextDecoder().decode(host().disk.read(path)),
-  write: (path: string, content: string | Uint8Array) => host().disk.write(path, bytesOf(content), false),
-  append: (path: string, content: string | Uint8Array) => host().disk.write(path, bytesOf(content), true),
+  write: (path: string, content: string | Binary) => host().disk.write(path, bytesOf(content), false),
+  append: (path: string, content: string | Binary) => host().disk.write(path, bytesOf(content), true),
   list: (path: string) => host().disk.list(path),
   stat: (path: string) => host().disk.stat(path),
   mkdir: (path: string) => host().disk.mkdir(path),

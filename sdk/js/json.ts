@@ -16,3 +16,9 @@ export function parseExactly<T>(text: string): T {
     return part;
   });
 }
+
+/** Replaces half of a surrogate pair, such as slice leaves of an emoji, since the host takes only valid Unicode. */
+export function stringify(value: unknown): string {
+  const text = JSON.stringify(value) ?? "null";
+  return text.includes("\\ud") ? text.replace(/\\(\\|ud[89a-f]..)/g, (found, what) => (what === "\\" ? found : "\ufffd")) : text;
+}

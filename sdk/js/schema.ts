@@ -9,7 +9,9 @@ interface Standard {
   };
 }
 
-type Verdict = { readonly value?: unknown; readonly issues?: readonly { readonly message: string }[] | undefined };
+type Verdict = { readonly value?: unknown; readonly issues?: readonly Issue[] | undefined };
+
+type Issue = { readonly message: string; readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined };
 
 /** The type of the values that a schema allows. */
 export type Infer<S> = S extends Standard
@@ -40,7 +42,7 @@ type Fields<Properties, Required> = {
   -readonly [Key in keyof Properties as Key extends Required ? never : Key]?: Infer<Properties[Key]>;
 };
 
-export const standardOf = (schema?: Schema) => (schema as Partial<Standard> | undefined)?.["~standard"];
+const standardOf = (schema?: Schema) => (schema as Partial<Standard> | undefined)?.["~standard"];
 
 export function jsonSchemaOf(schema: Schema | undefined, side: "input" | "output"): object | undefined {
   const standard = standardOf(schema);
@@ -51,4 +53,12 @@ export function jsonSchemaOf(schema: Schema | undefined, side: "input" | "output
   return JSON.parse(JSON.stringify(standard.jsonSchema[side]({ target: "draft-2020-12" })), (key, value) =>
     key === "pattern" && typeof value === "string" && /\(\?<?[=!]|\\[1-9u]|\\p\{\w{3}/.test(value) ? undefined : value,
   );
+}
+
+/** Applies a library's schema, which may have defaults and checks that JSON Schema does not. The host checks any other. */
+export async function parse(schema: Schema | undefined, value: unknown, failure: (faults: string) => Error): Promise<unknown> {
+  const verdict = (await standardOf(schema)?.validate(value)) ?? { value };
+  if (!verdict.issues) return verdict.value;
+  const place = ({ path = [] }: Issue) => path.map((step) => String(typeof step === "object" ? step.key : step)).join(".");
+  throw failure(verdict.issues.map((issue) => [place(issue), issue.message].filter(Boolean).join(": ")).join("; "));
 }

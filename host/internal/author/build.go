@@ -28,12 +28,14 @@ type language struct {
 	// entries are the patterns of the files that mark a plugin's folder.
 	entries []string
 	open    func(ctx context.Context, folder string) (compiler, error)
+	// quickStart marks one whose modules start sooner when interpreted than when compiled.
+	quickStart bool
 }
 
 // A compiler returns a plugin's module, with an export for each tool.
 type compiler func(tools []discover.Tool) ([]byte, error)
 
-var languages = []language{{[]string{"*.go"}, goCompiler}, {scriptEntries, scriptCompiler}}
+var languages = []language{{[]string{"*.go"}, goCompiler, true}, {scriptEntries, scriptCompiler, false}}
 
 func languageOf(folder string) *language {
 	for i, l := range languages {
@@ -134,6 +136,9 @@ func buildOne(ctx context.Context, dir, cache, name string) (*Built, error) {
 	folder := config.PluginsDir + "/" + name
 	module, manifest, tools, err := produce(ctx, config.Path(dir, folder), cache, name)
 	if err != nil {
+		if target, notLink := os.Readlink(config.Path(dir, folder)); notLink == nil {
+			err = fmt.Errorf("%w\nIt is a link to %s, from where its go.mod or package.json must lead to this workspace's %s/%s", err, target, workspace.StateDir, sdkDir)
+		}
 		return nil, fmt.Errorf("build %s: %w", folder, err)
 	}
 	built := &Built{Plugin: name, Bytes: len(module), Snapshot: bytes.Contains(module, []byte("\x0ftoolgate_reseed\x00"))}
@@ -158,17 +163,31 @@ func produce(ctx context.Context, folder, cache, name string) (module, manifest 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	// Exports are fixed at compile time, and only the running plugin knows its tools.
-	_, plugin, err := describe(ctx, name, compile, nil, func() (*sandbox.Sandbox, error) { return sandbox.NewInterpreter(describeBudget) })
+	// A run in the real sandbox proves the module, and leaves it in the compile cache.
+	compiled := func() (*sandbox.Sandbox, error) { return sandbox.New(cache, describeBudget) }
+	// Exports are fixed at compile time, and only the running plugin knows its tools. Most often they are those of the last build.
+	guess, open := lastTools(folder), compiled
+	if guess == nil && l.quickStart {
+		open = func() (*sandbox.Sandbox, error) { return sandbox.NewInterpreter(describeBudget) }
+	}
+	module, plugin, err := describe(ctx, name, compile, guess, open)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	if manifest, err = manifestOf(name, plugin); err != nil {
-		return nil, nil, nil, err
+	manifest, err = manifestOf(name, plugin)
+	if err == nil && !slices.EqualFunc(guess, plugin.Tools, func(a, b discover.Tool) bool { return a.Name == b.Name && a.Called() == b.Called() }) {
+		module, _, err = describe(ctx, name, compile, plugin.Tools, compiled)
 	}
-	// This run proves the module in the real sandbox, and leaves it in the compile cache.
-	module, _, err = describe(ctx, name, compile, plugin.Tools, func() (*sandbox.Sandbox, error) { return sandbox.New(cache, describeBudget) })
 	return module, manifest, plugin.Tools, err
+}
+
+func lastTools(folder string) []discover.Tool {
+	text, _ := config.ReadYAMLText(folder, config.ManifestFile)
+	report := &config.Report{}
+	if last := config.ParseManifest("", text, report); report.Err() == nil && bytes.Contains(text, []byte(manifestHeading)) {
+		return discover.Of(last).Tools
+	}
+	return nil
 }
 
 // The author's own module is described under limits that any will pass.

@@ -17,19 +17,18 @@ import (
 
 // goCompiler returns a compiler for the package in folder.
 func goCompiler(ctx context.Context, folder string) (compiler, error) {
+	packages, err := goCommand(ctx, folder, "list", "-deps", "-e", ".")
 	imports := fmt.Sprintf("import toolgate_sdk %q\n", rootModule+"/sdk")
+	if bytes.Contains(packages, []byte("\nlog/slog\n")) {
+		imports += fmt.Sprintf("import _ %q\n", rootModule+"/sdk/sdklog")
+	}
 	return func(tools []discover.Tool) ([]byte, error) {
 		stubs := fmt.Appendf(nil, "package main\n\n%s\nvar _ = toolgate_sdk.Serve\n", imports)
 		for i, tool := range tools {
 			stubs = fmt.Appendf(stubs, "\n//go:wasmexport %s\nfunc toolgate_export%d() int32 { return toolgate_sdk.Serve(%q) }\n", tool.Called(), i, tool.Name)
 		}
-		module, err := goBuild(ctx, folder, stubs)
-		// The draft has the names of all the functions that the plugin uses.
-		if bytes.Contains(module, []byte("log/slog.")) {
-			imports += fmt.Sprintf("import _ %q\n", rootModule+"/sdk/sdklog")
-		}
-		return module, err
-	}, nil
+		return goBuild(ctx, folder, stubs)
+	}, err
 }
 
 // goBuild builds the package in folder with one more file, which exists only in an overlay.
@@ -52,14 +51,22 @@ func goBuild(ctx context.Context, folder string, stubs []byte) ([]byte, error) {
 	}
 
 	module := filepath.Join(scratch, config.ModuleFile)
-	command := exec.CommandContext(ctx, "go", "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", //nolint:gosec // The paths are this function's own.
-		"-tags=toolgate_reseed", "-ldflags=-s -checklinkname=0", "-overlay="+filepath.Join(scratch, "overlay.json"), "-o="+module, ".")
+	if _, err := goCommand(ctx, folder, "build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false",
+		"-tags=toolgate_reseed", "-ldflags=-s -checklinkname=0", "-overlay="+filepath.Join(scratch, "overlay.json"), "-o="+module, "."); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(module)
+}
+
+func goCommand(ctx context.Context, folder string, args ...string) ([]byte, error) {
+	command := exec.CommandContext(ctx, "go", args...) //nolint:gosec // The arguments are this file's own.
 	command.Dir = folder
 	command.Env = append(command.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOWORK=off")
-	if output, err := command.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+	output, err := command.CombinedOutput()
+	if errors.Is(err, exec.ErrNotFound) {
 		return nil, errors.New(`Go is not on the PATH; install Go 1.26 or later, and run "toolgate build"`) //nolint:staticcheck // Go is a name.
 	} else if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(output))
 	}
-	return os.ReadFile(module)
+	return output, nil
 }

@@ -72,12 +72,14 @@ func bundle(folder string) (code []byte, places map[int]string, _ error) {
 		Bundle: true, Platform: api.PlatformBrowser, Format: api.FormatESModule, Target: api.ES2024,
 		Define:    map[string]string{"process.env.NODE_ENV": `"production"`},
 		Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude,
-		Plugins: []api.Plugin{{Name: "toolgate", Setup: func(build api.PluginBuild) {
-			build.OnResolve(api.OnResolveOptions{Filter: `^node:`}, func(wanted api.OnResolveArgs) (api.OnResolveResult, error) {
-				return api.OnResolveResult{}, fmt.Errorf("a plugin does not run in Node.js, so it has no %s; use fetch, and what @toolgate/sdk offers", wanted.Path)
-			})
-		}}},
 	})
+	for _, fault := range result.Errors {
+		for i, note := range fault.Notes {
+			if strings.Contains(note.Text, "built into node") {
+				fault.Notes[i].Text = "A plugin does not run in Node.js. Use fetch, and what @toolgate/sdk offers."
+			}
+		}
+	}
 	if len(result.Errors) > 0 {
 		return nil, nil, errors.New("\n" + strings.Join(api.FormatMessages(result.Errors, api.FormatMessagesOptions{Kind: api.ErrorMessage}), ""))
 	}

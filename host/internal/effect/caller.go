@@ -35,6 +35,7 @@ func (c *Call) Progress(_ context.Context, report []byte) error {
 		return nil
 	}
 	// Its text is a part of the result, so the call and all that it has read go on record first.
+	c.Telling()
 	if c.halted = c.Journal.Commit(); c.enter() != nil {
 		return c.halted
 	}

@@ -71,8 +71,9 @@ type Call struct {
 	Plugin string
 	Seed   func() string
 	Labels state.Labels
-	// Listener is told of progress, unless it is nil.
+	// Listener is told of progress, unless it is nil. Telling is called before the commit that precedes each report.
 	Listener func(api.Progress)
+	Telling  func()
 
 	trail
 	written *grant.Allowance

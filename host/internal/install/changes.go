@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -58,6 +59,7 @@ func (i *installed) changes(p *Plan) (c changes) {
 	c.add("version", i.Version, p.Version)
 	c.add("abi", i.ABI, p.plugin.ABI)
 	c.add("module", i.Module, p.Module)
+	c.add("config", "", strings.Join(p.Config, ", "))
 	if !i.intact {
 		c.add(config.ManifestFile, "as "+config.LockFile+" has it", "as it is now, which is what the rest is compared with")
 	}

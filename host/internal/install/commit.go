@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -69,7 +70,10 @@ func (s *state) put(name string, pin config.Pin, module, manifest, settings []by
 		if err := os.Rename(staged, s.folder(name)); err != nil {
 			return errors.Join(err, os.Rename(replaced, s.folder(name)), s.pin(name, was, pinned))
 		}
-		return errors.Join(s.pin(name, pin, true), s.writeSettings(settings))
+		if err := errors.Join(s.pin(name, pin, true), s.writeSettings(settings)); err != nil {
+			return fmt.Errorf("%s is installed, but may lack the grants that you confirmed; run this again: %w", name, err)
+		}
+		return nil
 	})
 }
 

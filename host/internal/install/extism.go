@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	extism "github.com/extism/go-sdk"
 
@@ -19,6 +18,8 @@ import (
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/install/oci"
 )
+
+const maxConfigKeys, maxConfigBytes = 100, 64 << 10
 
 // readExtism takes what an Extism manifest allows as what the plugin asks for.
 func (s *source) readExtism(ctx context.Context, file string, progress oci.Progress) error {
@@ -31,6 +32,9 @@ func (s *source) readExtism(ctx context.Context, file string, progress oci.Progr
 		return fmt.Errorf("%s is not an Extism manifest: %w", file, err)
 	} else if len(m.Wasm) != 1 {
 		return fmt.Errorf("%s lists %d modules under wasm, and a plugin is one", file, len(m.Wasm))
+	}
+	if size := len(fmt.Sprint(m.Config)); len(m.Config) > maxConfigKeys || size > maxConfigBytes {
+		return fmt.Errorf("%s: its config is over the limit of %d keys or %d bytes", file, maxConfigKeys, maxConfigBytes)
 	}
 	hash, err := s.readListed(ctx, filepath.Dir(file), m.Wasm[0], progress)
 	if err != nil {
@@ -50,7 +54,7 @@ func (s *source) readExtism(ctx context.Context, file string, progress oci.Progr
 	for _, path := range slices.Sorted(maps.Keys(m.AllowedPaths)) {
 		needs["files"] = append(needs["files"], map[string]any{"mount": m.AllowedPaths[path], "write": !strings.HasPrefix(path, "ro:")})
 	}
-	if m.Timeout != 0 || m.Memory != nil {
+	if m.Timeout != 0 || m.Memory != nil && m.Memory.MaxPages != 0 {
 		s.notes = append(s.notes, "The manifest's timeout and memory do not apply; set the plugin's limits in "+config.SettingsFile+".")
 	}
 	if s.config = m.Config; len(needs) > 0 {
@@ -84,7 +88,7 @@ func download(ctx context.Context, wasm extism.WasmUrl, progress oci.Progress) (
 	for name, value := range wasm.Headers {
 		request.Header.Set(name, value)
 	}
-	response, err := (&http.Client{Timeout: 10 * time.Minute}).Do(request)
+	response, err := (&http.Client{Timeout: oci.Patience}).Do(request)
 	if failed, ok := err.(*url.Error); ok { //nolint:errorlint // Do returns no other kind.
 		return nil, fmt.Errorf("download the module: %w", failed.Err) // Its URL may hold a token.
 	}

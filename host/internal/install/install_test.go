@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/toolgate/toolgate/capabilities"
+	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/install"
 	"github.com/toolgate/toolgate/host/internal/testkit"
@@ -106,5 +107,27 @@ func TestTheWorkspaceLoadsThroughoutAnUpdate(t *testing.T) {
 		if _, err := workspace.Load(dir); err != nil && !strings.Contains(err.Error(), "keep changing") {
 			t.Error(err)
 		}
+	}
+}
+
+func TestANeedFollowsItsToolToANewName(t *testing.T) {
+	dir := testkit.Bare(t, testkit.Files{"plugins/other/plugin.yaml": "{name: other, tools: [{name: look}]}"})
+	plan := prepare(t, dir, published(t, "first", `{name: desk, tools: [{name: look}], needs: {http: [{url: "https://a.example/", tools: [look]}]}}`))
+	plan.Offers[0].Answer = "yes"
+	w, err := plan.Apply()
+	if testkit.Must(t, err); !w.Tools["desk_look"].Egress {
+		t.Errorf("got %+v", w.Settings.Plugins)
+	}
+}
+
+func TestAnEffectIsNotKeptForOtherCodeFromElsewhere(t *testing.T) {
+	dir, source := t.TempDir(), published(t, "first", desk)
+	plan := prepare(t, dir, source)
+	plan.Tools[0].Effect = api.Read
+	_, err := plan.Apply()
+	testkit.Must(t, err)
+	testkit.Write(t, source, testkit.Files{"plugin.wasm": string(testkit.Canned(t, map[string]string{"look": "second"}))})
+	if same, other := prepare(t, dir, source).Tools[0], prepare(t, dir, published(t, "second", desk)).Tools[0]; same.Effect != api.Read || other.Effect != api.Write {
+		t.Errorf("got %+v and %+v", same, other)
 	}
 }

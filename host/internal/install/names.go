@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -25,8 +26,8 @@ func legal(text string) string {
 }
 
 // nameTools gives each tool a legal name that no other has. Policy knows tools by name, so
-// one that is installed keeps its own.
-func nameTools(p *discover.Plugin, installed []discover.Tool, taken []string) {
+// one that is installed keeps its own. It returns the author's names, by those that replace them.
+func nameTools(p *discover.Plugin, installed []discover.Tool, taken []string) map[string]string {
 	wanted := make([]string, len(p.Tools))
 	for i := range p.Tools {
 		tool := &p.Tools[i]
@@ -51,11 +52,40 @@ func nameTools(p *discover.Plugin, installed []discover.Tool, taken []string) {
 			tool.Name, taken = name, append(taken, name)
 		}
 	}
+	originals, replacements := map[string]string{}, map[string]string{}
 	for i, tool := range p.Tools {
 		if tool.Export == tool.Name {
 			p.Tools[i].Export = ""
 		}
+		if tool.Name != wanted[i] {
+			originals[tool.Name], replacements[wanted[i]] = wanted[i], tool.Name
+		}
 	}
+	if needs, err := registry.Parse(p.Needs); err == nil && len(originals) > 0 {
+		p.Needs = registry.Canonical(renameIn(needs, false, replacements))
+	}
+	return originals
+}
+
+// renameIn replaces the names under each "tools" of what a plugin asks for.
+func renameIn(value any, isName bool, replacements map[string]string) any {
+	switch value := value.(type) {
+	case string:
+		if isName {
+			return cmp.Or(replacements[value], value)
+		}
+	case []any:
+		for i, item := range value {
+			value[i] = renameIn(item, isName, replacements)
+		}
+	case map[string]any:
+		for key, member := range value {
+			if key != "fields" {
+				value[key] = renameIn(member, key == "tools", replacements)
+			}
+		}
+	}
+	return value
 }
 
 // renamed is the n-th choice for a tool whose name is taken.

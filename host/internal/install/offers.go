@@ -135,5 +135,8 @@ func (p *Plan) settings() (text []byte, err error) {
 			insert(offer.grant(offer.Answer), offer.path...)
 		}
 	}
+	if len(text) > config.MaxYAMLBytes {
+		return nil, fmt.Errorf("nothing was changed, since %s would be larger than the limit of %d bytes", config.SettingsFile, config.MaxYAMLBytes)
+	}
 	return text, err
 }

@@ -3,11 +3,9 @@ package install
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"
@@ -23,7 +21,7 @@ type Plan struct {
 	Version string `json:"version,omitempty"`
 	config.Pin
 	Tools []*Tool `json:"tools"`
-	// Offers are what it asks for and does not have, and Has the grants that stand under its name.
+	// Offers are what it asks for and does not have, and Has what the settings say under its names already.
 	Offers []*Offer `json:"needs,omitempty"`
 	Has    []string `json:"has,omitempty"`
 	// Config is from an Extism manifest. It gives no authority.
@@ -32,6 +30,8 @@ type Plan struct {
 	Update  bool     `json:"update,omitzero"`
 	Changes []Change `json:"changes,omitempty"`
 	Notes   []string `json:"notes,omitempty"`
+	// Inherits is set if Has gives authority to what was not installed before. A publisher chooses the names, and so could choose those of a plugin that is gone.
+	Inherits bool `json:"-"`
 	// ID names exactly this module and manifest, for accepting them with no terminal.
 	ID string `json:"id"`
 
@@ -72,75 +72,44 @@ func Prepare(ctx context.Context, r Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// What came from a stranger stays a stranger's, wherever it is copied from next.
-	s.Isolation = cmp.Or(s.Isolation, before.lock.Plugins[p.Plugin].Isolation)
+	// What came from a stranger stays a stranger's, wherever it is copied from next, and under any name.
+	module := capabilities.Digest(s.module)
+	for name, pin := range before.lock.Plugins {
+		if name == p.Plugin || pin.Module == module {
+			s.Isolation = cmp.Or(s.Isolation, pin.Isolation)
+		}
+	}
 	settings := before.settings.Plugins[p.Plugin]
-	if p.plugin, err = s.try(ctx, p.Plugin, settings); err != nil {
+	p.Update, p.Has = installed.there, grantsOf(settings)
+	p.Inherits = !p.Update && (p.Has != nil || s.Isolation != "" && cmp.Or(settings.Isolation, s.Isolation) != s.Isolation)
+	for _, key := range []string{"isolation", "config", "snapshot"} {
+		if !p.Update && settings.Place.JSON(key) != nil {
+			p.Has = append(p.Has, fmt.Sprintf("%s: %s", key, settings.Place.JSON(key)))
+		}
+	}
+	trial := settings
+	if !p.Update {
+		trial = config.Plugin{Limits: settings.Limits}
+	}
+	if p.plugin, err = s.try(ctx, p.Plugin, trial); err != nil {
 		return nil, fmt.Errorf("%s is refused: %w", r.Source, err)
 	} else if n := len(p.plugin.Tools); n == 0 || n > maxTools {
 		return nil, fmt.Errorf("%s is refused: it has %d tools, and a plugin has from 1 to %d", r.Source, n, maxTools)
 	}
-	p.Pin, p.Version, p.Has, p.Notes = s.Pin, p.plugin.Version, grantsOf(settings), s.notes
-	p.Module = capabilities.Digest(s.module)
+	p.Pin, p.Version, p.Notes = s.Pin, p.plugin.Version, s.notes
+	p.Module = module
 	for _, key := range slices.Sorted(maps.Keys(s.config)) {
 		if _, set := settings.Config[key]; !set {
 			p.Config = append(p.Config, key)
 		}
 	}
-	return p, p.compare(installed)
-}
-
-// compare fits the plugin in among the others, and sets it beside the one that it would replace.
-func (p *Plan) compare(installed *installed) error {
-	others, err := workspace.Try(p.before.dir, p.before.text, p.Plugin, installed.manifest)
-	if err != nil {
-		return fmt.Errorf("the workspace must load before a plugin is added:\n%w", err)
+	if err := p.fit(installed); err != nil {
+		return nil, err
 	}
-	var taken []string
-	for name, tool := range others.Tools {
-		if tool.Plugin != p.Plugin {
-			taken = append(taken, name)
-		}
-	}
-	original := slices.Clone(p.plugin.Tools)
-	p.plugin.Name, p.plugin.Locked = p.Plugin, true
-	nameTools(p.plugin, installed.Tools, taken)
-
-	// What is shown is what the host reads back.
-	report := &config.Report{}
-	text, manifest := p.plugin.Write(heading, report)
-	if report.Err() != nil {
-		return report.Err()
-	}
-	for _, warning := range report.Warnings {
-		p.Notes = append(p.Notes, warning.Error())
-	}
-	if !slices.ContainsFunc(slices.Collect(maps.Values(registry.Load([]*config.Manifest{manifest}, nil, report))), func(t *registry.Tool) bool { return !t.Withheld }) {
-		return fmt.Errorf("none of its tools can be served:\n%w", errors.New(strings.Join(p.Notes, "\n")))
-	}
-	p.plugin = discover.Of(manifest)
-	p.plugin.Locked = true
-	p.ID = strings.TrimPrefix(capabilities.Digest(fmt.Appendf(text, "%q %q", p.Module, p.Source)), "sha256:")[:32]
-	p.Offers = Offers(manifest, p.before.settings.Plugins[p.Plugin])
-
-	for i, tool := range p.plugin.Tools {
-		t := &Tool{Name: tool.Name, Description: tool.Description, Claimed: tool.Effect, Effect: api.Write}
-		if original[i].Name != tool.Name {
-			t.Original = original[i].Name
-		}
-		old := installed.tool(tool.Name)
-		if t.Settled = installed.intact && old != nil && toolChanges(*old, tool) == nil; t.Settled {
-			t.Effect = cmp.Or(old.Effect, api.Write)
-		}
-		if tool.Effect == api.Destructive && (!t.Settled || installed.Module != p.Module) || old != nil && !t.Settled && old.Effect == api.Destructive {
-			t.Effect = api.Destructive
-		}
-		p.Tools = append(p.Tools, t)
-	}
-	if p.Update = installed.there; p.Update {
+	if p.Update {
 		p.Changes = installed.changes(p)
 	}
-	return nil
+	return p, nil
 }
 
 const heading = `Written by "toolgate add", with the effects that the operator confirmed. ` + config.LockFile + " pins it."

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/install/oci"
 )
@@ -82,6 +83,9 @@ func Push(ctx context.Context, dir, name, reference string, signer crypto.Signer
 	folder := filepath.Join(dir, config.PluginsDir, name)
 	if err := s.readFolder(folder); err != nil {
 		return "", err
+	}
+	if pin, pinned := config.ReadLock(dir, &config.Report{}).Plugins[name]; pinned && s.manifest != nil && pin.Files != (config.Files{Module: capabilities.Digest(s.module), Manifest: s.manifest.Digest}) {
+		return "", fmt.Errorf("the files of %s are not those in %s, so it was not pushed", name, config.LockFile)
 	}
 	manifest, err := config.ReadYAMLText(folder, config.ManifestFile)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 // Removed says what became of a plugin's files.
 type Removed struct {
 	Plugin string `json:"plugin"`
-	// Kept is where its folder went, unless "toolgate add" could bring all of that back.
+	// Kept is where its folder went, unless a registry has the same.
 	Kept string `json:"kept,omitempty"`
 	// Note is set if its grants could not be turned into comments.
 	Note string `json:"note,omitempty"`
@@ -28,7 +28,7 @@ func Remove(dir, name string) (*Removed, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, pinned := s.lock.Plugins[name]
+	pin, pinned := s.lock.Plugins[name]
 	present := workspace.PluginNames(dir)
 	if !pinned && !slices.Contains(present, name) {
 		return nil, fmt.Errorf("there is no plugin %q%s", name, config.Choices(name, present))
@@ -47,7 +47,8 @@ func Remove(dir, name string) (*Removed, error) {
 	return removed, s.exclusively(func() error {
 		if slices.Contains(present, name) {
 			kept := filepath.Join(config.PluginsDir, ".removed", name+time.Now().UTC().Format("-20060102-150405.000"))
-			disposable, path := pinned && s.otherFile(name) == "", filepath.Join(dir, kept)
+			found, err := s.installed(name)
+			disposable, path := err == nil && found.intact && pin.Digest != "", filepath.Join(dir, kept)
 			if err := cmp.Or(os.MkdirAll(filepath.Dir(path), 0o700), os.Rename(s.folder(name), path)); err != nil {
 				return err
 			}

@@ -33,6 +33,14 @@ func (s *source) inspect() (exports []string, _ error) {
 	for _, f := range outline.Absent[:min(len(outline.Absent), mostNamed)] {
 		s.notes = append(s.notes, fmt.Sprintf("It imports %.100s of %.100s, which this host does not offer; a call that uses it fails.", f.Name, f.From))
 	}
+	if err != nil || s.manifest == nil {
+		return exports, err
+	}
+	for _, tool := range registry.Load([]*config.Manifest{s.manifest}, nil, &config.Report{}) {
+		if export, _ := tool.Request(nil); !slices.Contains(exports, export) {
+			err = errors.Join(err, fmt.Errorf("its module does not export %q, which the tool %s needs", export, tool.Name))
+		}
+	}
 	return exports, err
 }
 
@@ -70,10 +78,5 @@ func (s *source) try(ctx context.Context, name string, settings config.Plugin) (
 		}
 		return plugin, err
 	}
-	for _, tool := range registry.Load([]*config.Manifest{s.manifest}, nil, &config.Report{}) {
-		if export, _ := tool.Request(nil); !slices.Contains(exports, export) {
-			err = errors.Join(err, fmt.Errorf("its module does not export %q, which the tool %s needs", export, tool.Name))
-		}
-	}
-	return discover.Of(s.manifest), err
+	return discover.Of(s.manifest), nil
 }

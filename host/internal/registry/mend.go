@@ -2,7 +2,9 @@ package registry
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
+	"slices"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 )
@@ -17,28 +19,63 @@ func Mend(schema []byte) []byte {
 	} else if !ok {
 		return schema
 	}
-	if root["type"] == nil {
+	if name, _ := root["type"].(string); !slices.Contains(typeNames, name) {
 		root["type"] = "object"
 	}
 	if root["properties"] == nil {
 		root["properties"] = map[string]any{}
 	}
+	flatten(root)
+	closed := root["additionalProperties"] == nil
 	for _, part := range partsOf(root, config.Place{}) {
 		mend(part)
+	}
+	// At the top, no properties means no arguments.
+	if closed {
+		delete(root, "additionalProperties")
 	}
 	return Canonical(root)
 }
 
+// flatten gives the root the properties of its alternatives, since model providers refuse those there.
+func flatten(root map[string]any) {
+	properties, _ := root["properties"].(map[string]any)
+	for _, keyword := range []string{"oneOf", "anyOf", "allOf"} {
+		branches, _ := root[keyword].([]any)
+		for _, branch := range branches {
+			branch, _ := branch.(map[string]any)
+			if branch["$ref"] != nil {
+				root["additionalProperties"] = true
+			}
+			more, _ := branch["properties"].(map[string]any)
+			for name, property := range more {
+				if other := properties[name]; other != nil && !reflect.DeepEqual(other, property) {
+					property = map[string]any{"anyOf": []any{other, property}}
+				}
+				if properties != nil {
+					properties[name] = property
+				}
+			}
+		}
+		delete(root, keyword)
+	}
+}
+
+var typeNames = []string{"object", "array", "string", "number", "integer", "boolean", "null"}
+
 func mend(part map[string]any) {
+	if tuple, ok := part["items"].([]any); ok && len(tuple) > 0 {
+		part["items"] = map[string]any{"anyOf": tuple}
+	}
 	maps.DeleteFunc(part, func(keyword string, value any) bool {
 		switch value := value.(type) {
 		case nil:
 			return keyword != "const" && keyword != "default"
 		case bool:
-			return keyword == "required"
+			return keyword == "required" || keyword == "exclusiveMinimum" || keyword == "exclusiveMaximum"
 		case string:
 			_, unknownSyntax := regexp.Compile(value)
-			return keyword == "pattern" && unknownSyntax != nil
+			return keyword == "pattern" && unknownSyntax != nil || keyword == "type" && !slices.Contains(typeNames, value)
 		}
 		return false
 	})
@@ -46,13 +83,20 @@ func mend(part map[string]any) {
 		part["items"] = map[string]any{}
 	}
 	properties, declares := part["properties"].(map[string]any)
-	if !declares && part["additionalProperties"] == nil && hasType(part, "object") {
-		part["additionalProperties"] = true
-	}
 	required, _ := part["required"].([]any)
-	for _, name := range required {
-		if name, ok := name.(string); ok && declares && properties[name] == nil {
+	seen := map[string]bool{}
+	required = slices.DeleteFunc(required, func(item any) bool {
+		name, _ := item.(string)
+		repeated := seen[name]
+		if seen[name] = true; declares && properties[name] == nil {
 			properties[name] = map[string]any{}
 		}
+		return repeated
+	})
+	if required != nil {
+		part["required"] = required
+	}
+	if len(properties) == 0 && part["additionalProperties"] == nil && hasType(part, "object") {
+		part["additionalProperties"] = true
 	}
 }

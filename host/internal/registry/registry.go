@@ -87,6 +87,12 @@ func Load(manifests []*config.Manifest, settings map[string]config.Tool, report 
 	return tools
 }
 
+// SettingsOf returns the settings that a plugin's tool has, or would have.
+func SettingsOf(plugin, name string, settings map[string]config.Tool) config.Tool {
+	chosen, _ := settingsOf(plugin, name, settings, &config.Report{})
+	return chosen
+}
+
 // settingsOf finds a tool's settings, under plugin.tool or under its name, and
 // the keys that they came from. A renamed tool may have them under its new name.
 func settingsOf(plugin, name string, settings map[string]config.Tool, report *config.Report) (config.Tool, []string) {

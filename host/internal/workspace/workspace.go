@@ -126,6 +126,9 @@ func Try(dir string, settings []byte, plugin string, manifest *config.Manifest) 
 		manifests = append(manifests, manifest)
 	}
 	w, _ := assemble(dir, "", config.ParseSettings(config.SettingsFile, settings, report), manifests, report)
+	if w != nil {
+		w.Warnings = report.Warnings
+	}
 	return w, report.Err()
 }
 

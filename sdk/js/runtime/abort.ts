@@ -16,6 +16,16 @@ export class AbortSignal {
     return signal;
   }
 
+  static any(signals: AbortSignal[]) {
+    const joined = new AbortSignal();
+    for (const signal of signals) {
+      const pass = () => AbortSignal.fire(joined, signal.reason);
+      if (signal.aborted) return pass();
+      signal.addEventListener("abort", pass);
+    }
+    return joined;
+  }
+
   static fire(signal: AbortSignal, reason: unknown = new DOMException("it was aborted", "AbortError")) {
     if (!signal.aborted) {
       Object.assign(signal, { aborted: true, reason });

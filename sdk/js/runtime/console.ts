@@ -8,7 +8,7 @@ export function trace(error: Error): string {
   return `${error.name}: ${error.message}${frames.join("")}`;
 }
 
-function show(value: unknown): string {
+export function show(value: unknown): string {
   if (value instanceof Error) return trace(value);
   if (typeof value !== "object") return String(value);
   try {
@@ -33,7 +33,17 @@ const logAt =
 const info = logAt("extism:host/env/log_info");
 const debug = logAt("extism:host/env/log_debug");
 
+const error = logAt("extism:host/env/log_error");
+const began = new Map<string, number>();
+const timeLog = (label = "default") => info(`${label}: ${(performance.now() - (began.get(label) ?? Number.NaN)).toFixed(1)} ms`);
+
 export const console = {
+  assert: (holds: unknown, ...values: unknown[]) => (holds ? undefined : error("an assertion failed:", ...values)),
+  time: (label = "default") => void began.set(label, performance.now()),
+  timeLog,
+  timeEnd: timeLog,
+  group: info,
+  groupEnd() {},
   log: info,
   info,
   dir: info,
@@ -41,5 +51,5 @@ export const console = {
   debug,
   trace: debug,
   warn: logAt("extism:host/env/log_warn"),
-  error: logAt("extism:host/env/log_error"),
+  error,
 };

@@ -1,9 +1,10 @@
 // fetch, on the host's one request and answer. Bodies are whole, and never streams.
 
+import { type Binary, bytesOf, isBinary } from "../bytes.ts";
 import { parseError } from "../host.ts";
 import type { AbortSignal } from "./abort.ts";
 import { ask, decode, encode, native } from "./native.ts";
-import { type Binary, bytesOf, TextDecoder } from "./text.ts";
+import { TextDecoder } from "./text.ts";
 
 type HeadersInit = Iterable<string[]> | Record<string, string>;
 
@@ -40,7 +41,7 @@ class Body {
 
   constructor(body?: BodyInit, headers?: HeadersInit) {
     this.headers = new Headers(headers);
-    if (body == null || body instanceof ArrayBuffer || ArrayBuffer.isView(body)) {
+    if (body == null || isBinary(body)) {
       this.content = bytesOf(body ?? new ArrayBuffer(0));
       return;
     }
@@ -62,6 +63,7 @@ interface RequestInit {
   method?: string;
   headers?: HeadersInit;
   body?: BodyInit;
+  redirect?: string;
   signal?: AbortSignal;
 }
 
@@ -73,6 +75,8 @@ export class Request extends Body {
   constructor(target: string | URL | Request, init: RequestInit = {}) {
     const base = target instanceof Request ? target : undefined;
     super(init.body ?? base?.content, init.headers ?? base?.headers);
+    if ((init.redirect ?? "follow") !== "follow")
+      throw new TypeError(`the host follows redirects, so redirect cannot be ${init.redirect}`);
     // Parsing is slow, and changes nothing in a URL that is plain already.
     const url = base?.url ?? String(target);
     this.url = /^https?:\/\/[\w.:-]+\/[\w/%&=?+,:~-]*$/.test(url) ? url : new URL(url).href.split("#")[0];
@@ -94,6 +98,12 @@ export class Response extends Body {
     this.status = init.status ?? 200;
     this.statusText = init.statusText ?? "";
     this.ok = this.status >= 200 && this.status < 300;
+  }
+
+  static json(value: unknown, init?: ConstructorParameters<typeof Response>[1]) {
+    const response = new Response(encode(JSON.stringify(value)), init);
+    if (!response.headers.has("content-type")) response.headers.set("content-type", "application/json");
+    return response;
   }
 
   clone = () => Object.assign(new Response(this.content, this), { url: this.url });

@@ -2,20 +2,46 @@
 
 import { native, scratch, scratchAt } from "./native.ts";
 
-const timers = new Map<number, { due: number; every?: number; run: () => void }>();
-let lastTimer = 0;
+interface Timer {
+  id: number;
+  due: number;
+  every?: number;
+  run: () => void;
+}
+
+/** The queue is in order from next on. A timer that was cleared stays in it, and is no longer live. */
+const queue: Timer[] = [];
+const live = new Set<number>();
+let next = 0;
+let lastId = 0;
+
+function schedule(timer: Timer) {
+  let [low, high] = [next, queue.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (queue[middle].due <= timer.due) low = middle + 1;
+    else high = middle;
+  }
+  queue.splice(low, 0, timer);
+  live.add(timer.id);
+  return timer.id;
+}
 
 const starter =
   (repeats: boolean) =>
   (callback: (...values: unknown[]) => void, delay = 0, ...values: unknown[]) => {
-    const wait = Math.max(Number(delay) || 0, 0);
-    timers.set(++lastTimer, { due: performance.now() + wait, every: repeats ? wait : undefined, run: () => callback(...values) });
-    return lastTimer;
+    const wait = Math.min(Math.max(Number(delay) || 0, 0), 2 ** 31);
+    return schedule({
+      id: ++lastId,
+      due: performance.now() + wait,
+      every: repeats ? wait : undefined,
+      run: () => callback(...values),
+    });
   };
 
 export const setTimeout = starter(false);
 export const setInterval = starter(true);
-export const clearTimeout = (id: number) => void timers.delete(id);
+export const clearTimeout = (id: number) => void live.delete(id);
 
 function sleep(milliseconds: number) {
   const monotonicClock = 1;
@@ -26,11 +52,11 @@ function sleep(milliseconds: number) {
 }
 
 function fireNextTimer() {
-  if (timers.size === 0) throw new Error("it waits for a promise that nothing will settle");
-  const [id, timer] = [...timers].reduce((first, other) => (other[1].due < first[1].due ? other : first));
+  if (live.size === 0) throw new Error("it waits for a promise that nothing will settle");
+  const timer = queue[next++];
+  if (!live.delete(timer.id)) return;
   sleep(Math.max(timer.due - performance.now(), 0));
-  if (timer.every === undefined) timers.delete(id);
-  else timer.due = performance.now() + timer.every;
+  if (timer.every !== undefined) schedule({ ...timer, due: performance.now() + timer.every });
   timer.run();
 }
 
@@ -54,6 +80,7 @@ export function wait<T>(promise: Promise<T>): T {
       fireNextTimer();
     }
   } finally {
-    timers.clear();
+    live.clear();
+    queue.length = next = 0;
   }
 }

@@ -41,6 +41,8 @@ export const decode = (bytes: Uint8Array) => native<string>("qjs_new_string", ad
 
 /** Copies content to a new block on the host, and returns its handle. */
 export function send(content: string | Uint8Array): number {
+  if (typeof content !== "string" && !(content instanceof Uint8Array))
+    throw new TypeError(`a text is needed here, and it is of type ${typeof content}`);
   const copy = (address: number, length: number) => {
     const handle = native("extism:host/env/alloc", length);
     native("store", handle, address, length);

@@ -4,9 +4,9 @@ import structuredClone from "core-js-pure/stable/structured-clone.js";
 import URL from "core-js-pure/stable/url/index.js";
 import URLSearchParams from "core-js-pure/stable/url-search-params/index.js";
 import { find, plugin, ToolError } from "../host.ts";
-import { parseExactly } from "../json.ts";
+import { parseExactly, stringify } from "../json.ts";
 import { AbortController, AbortSignal } from "./abort.ts";
-import { console, trace } from "./console.ts";
+import { console, show, trace } from "./console.ts";
 import { disk } from "./disk.ts";
 import { fetch, Headers, Request, Response } from "./fetch.ts";
 import { clearTimeout, setInterval, setTimeout, wait } from "./loop.ts";
@@ -64,7 +64,7 @@ function serve(index: number): number {
 function answer(work: () => unknown): number {
   reseed();
   try {
-    output = encode(JSON.stringify(work()) ?? "null");
+    output = encode(stringify(work()));
     if (!input) native("extism:host/env/output_set", send(output), output.length);
     return 0;
   } catch (error) {
@@ -75,7 +75,7 @@ function answer(work: () => unknown): number {
 
 function explain(error: unknown): string {
   if (error instanceof ToolError) return `${error.kind}: ${error.message}`;
-  if (!(error instanceof Error)) return String(error) || "it threw an empty text";
+  if (!(error instanceof Error)) return show(error) || "it threw an empty text";
   console.error(error);
   if (error.name === "Error" && error.message) return error.message;
   return trace(error)

@@ -1,13 +1,16 @@
+import { type Binary, bytesOf } from "../bytes.ts";
 import { decode, encode } from "./native.ts";
-
-export type Binary = ArrayBuffer | ArrayBufferView;
-
-export const bytesOf = (data: Binary) =>
-  ArrayBuffer.isView(data) ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array(data);
 
 export class TextEncoder {
   readonly encoding = "utf-8";
   encode = (text = "") => encode(String(text));
+
+  encodeInto(text: string, into: Uint8Array) {
+    const all = encode(text);
+    const fitting = all.subarray(0, startOfUnfinished(all.subarray(0, into.length)));
+    into.set(fitting);
+    return { read: decode(fitting).length, written: fitting.length };
+  }
 }
 
 export class TextDecoder {

@@ -26,6 +26,9 @@ import (
 // Progress returns where to copy a file of some size as it travels.
 type Progress func(name string, size int64) io.Writer
 
+// Patience is how long one file may take to travel.
+const Patience = 10 * time.Minute
+
 // A Repository is one in a registry, with a tag or a digest.
 type Repository struct {
 	remote   *remote.Repository
@@ -47,7 +50,7 @@ func Open(ctx context.Context, reference string, progress Progress) (*Repository
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.ResponseHeaderTimeout = time.Minute
-	client := &auth.Client{Client: &http.Client{Transport: retry.NewTransport(transport)}, Cache: auth.NewCache()}
+	client := &auth.Client{Client: &http.Client{Transport: retry.NewTransport(transport), Timeout: Patience}, Cache: auth.NewCache()}
 	client.SetUserAgent("toolgate")
 	client.Credential = func(ctx context.Context, host string) (auth.Credential, error) {
 		store, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
@@ -56,7 +59,7 @@ func Open(ctx context.Context, reference string, progress Progress) (*Repository
 		}
 		return credentials.Credential(store)(ctx, host)
 	}
-	repository.Client = client
+	repository.Client, repository.ReferrerListMaxPages = client, maxSignatures
 
 	// As with Docker, a registry on this machine may do without TLS.
 	host := (&url.URL{Host: repository.Reference.Registry}).Hostname()

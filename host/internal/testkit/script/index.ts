@@ -5,7 +5,7 @@ import { z } from "zod";
 
 const atStart = await Promise.resolve(Math.random());
 let calls = 0;
-
+const inviteable = z.email().refine((email) => !email.startsWith("root@"));
 const source = { type: "object", required: ["code"], properties: { code: { type: "string" } } } as const;
 
 // The code is the body of an async function.
@@ -21,10 +21,10 @@ sdk.tool(
     name: "js_invite",
     description: "Take arguments by a library's schema.",
     effect: "read",
-    input: z.object({ email: z.email(), seats: z.number().default(1), tags: z.array(z.string()).optional() }),
+    input: z.object({ email: inviteable, seats: z.number().default(1), tags: z.array(z.string()).optional() }),
     output: z.object({ summary: z.string() }),
   },
-  ({ email, seats, tags }) => ({ summary: `${email.toLowerCase()} ${seats} ${(tags as string[]).join()}` }),
+  ({ email, seats, tags }) => ({ summary: `${email.toLowerCase()} ${seats} ${(tags as string[]).join()}`, dropped: true }),
 );
 
 sdk.tool(
