@@ -35,7 +35,7 @@ func (p *Plan) fit(installed *installed) error {
 	actions := []string{"plugin:" + p.Plugin}
 	for _, tool := range p.plugin.Tools {
 		p.addTool(tool, originals[tool.Name], installed)
-		actions = append(actions, tool.Name)
+		actions = append(actions, cmp.Or(registry.SettingsOf(p.Plugin, tool.Name, p.before.settings.Tools).Name, tool.Name))
 	}
 	for _, warning := range others.Warnings {
 		problem, ok := errors.AsType[*config.Problem](warning)
@@ -82,6 +82,7 @@ func (p *Plan) addTool(tool discover.Tool, original string, installed *installed
 	}
 	if settings := registry.SettingsOf(p.Plugin, tool.Name, p.before.settings.Tools); settings.Place.JSON() != nil {
 		p.Has = append(p.Has, fmt.Sprintf("for %s, which overrules its manifest: %s", tool.Name, settings.Place.JSON()))
-		p.Inherits = p.Inherits || old == nil && settings.Effect != "" && settings.Effect != api.Destructive && settings.Effect != t.Effect
+		weaker := settings.Effect != "" && settings.Effect != api.Destructive && settings.Effect != t.Effect
+		p.Inherits = p.Inherits || old == nil && (weaker || settings.Name != "")
 	}
 }

@@ -81,14 +81,9 @@ func Prepare(ctx context.Context, r Request) (*Plan, error) {
 	}
 	settings := before.settings.Plugins[p.Plugin]
 	p.Update, p.Has = installed.there, grantsOf(settings)
-	p.Inherits = !p.Update && (p.Has != nil || s.Isolation != "" && cmp.Or(settings.Isolation, s.Isolation) != s.Isolation)
-	for _, key := range []string{"isolation", "config", "snapshot"} {
-		if !p.Update && settings.Place.JSON(key) != nil {
-			p.Has = append(p.Has, fmt.Sprintf("%s: %s", key, settings.Place.JSON(key)))
-		}
-	}
 	trial := settings
 	if !p.Update {
+		p.noteInherited(settings)
 		trial = config.Plugin{Limits: settings.Limits}
 	}
 	if p.plugin, err = s.try(ctx, p.Plugin, trial); err != nil {
@@ -110,6 +105,16 @@ func Prepare(ctx context.Context, r Request) (*Plan, error) {
 		p.Changes = installed.changes(p)
 	}
 	return p, nil
+}
+
+// noteInherited looks at settings that were written before the plugin was there.
+func (p *Plan) noteInherited(settings config.Plugin) {
+	p.Inherits = p.Has != nil || settings.Snapshot || p.source.Isolation != "" && cmp.Or(settings.Isolation, config.InWorker) != config.InWorker
+	for _, key := range []string{"isolation", "snapshot", "limits", "config"} {
+		if value := settings.Place.JSON(key); value != nil {
+			p.Has = append(p.Has, fmt.Sprintf("%s: %s", key, value))
+		}
+	}
 }
 
 const heading = `Written by "toolgate add", with the effects that the operator confirmed. ` + config.LockFile + " pins it."

@@ -23,15 +23,14 @@ func (s *source) inspect() (exports []string, _ error) {
 	if len(s.module) > config.MaxModuleBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d bytes", config.MaxModuleBytes)
 	}
-	outline, err := sandbox.Rewrite(s.module)
-	for _, f := range outline.Exports {
+	functions, absent, err := sandbox.Outline(s.module)
+	for _, f := range functions {
 		if f.Signature == ":i" || f.Signature == ":" {
 			exports = append(exports, f.Name)
 		}
 	}
-	const mostNamed = 20
-	for _, f := range outline.Absent[:min(len(outline.Absent), mostNamed)] {
-		s.notes = append(s.notes, fmt.Sprintf("It imports %.100s of %.100s, which this host does not offer; a call that uses it fails.", f.Name, f.From))
+	for _, name := range absent {
+		s.notes = append(s.notes, "It imports "+name+"; a call that uses it fails.")
 	}
 	if err != nil || s.manifest == nil {
 		return exports, err

@@ -37,27 +37,40 @@ func Mend(schema []byte) []byte {
 	return Canonical(root)
 }
 
-// flatten gives the root the properties of its alternatives, since model providers refuse those there.
+// flatten gives a schema the properties of its alternatives, since model providers refuse those at the top.
 func flatten(root map[string]any) {
-	properties, _ := root["properties"].(map[string]any)
 	for _, keyword := range []string{"oneOf", "anyOf", "allOf"} {
 		branches, _ := root[keyword].([]any)
 		for _, branch := range branches {
-			branch, _ := branch.(map[string]any)
-			if branch["$ref"] != nil {
-				root["additionalProperties"] = true
-			}
-			more, _ := branch["properties"].(map[string]any)
-			for name, property := range more {
-				if other := properties[name]; other != nil && !reflect.DeepEqual(other, property) {
-					property = map[string]any{"anyOf": []any{other, property}}
-				}
-				if properties != nil {
-					properties[name] = property
-				}
+			if branch, ok := branch.(map[string]any); ok {
+				flatten(branch)
+				merge(root, branch, keyword == "allOf")
 			}
 		}
 		delete(root, keyword)
+	}
+}
+
+// merge takes over a branch's properties. Its other demands hold only if the branch always does.
+func merge(root, branch map[string]any, always bool) {
+	if extra := branch["additionalProperties"]; extra != nil && extra != false || branch["patternProperties"] != nil || branch["$ref"] != nil {
+		root["additionalProperties"] = true
+	}
+	if required, ok := branch["required"].([]any); ok && always {
+		others, _ := root["required"].([]any)
+		root["required"] = append(others, required...)
+	}
+	properties, ok := root["properties"].(map[string]any)
+	if !ok {
+		properties = map[string]any{}
+		root["properties"] = properties
+	}
+	more, _ := branch["properties"].(map[string]any)
+	for name, property := range more {
+		if other := properties[name]; other != nil && !reflect.DeepEqual(other, property) {
+			property = map[string]any{map[bool]string{false: "anyOf", true: "allOf"}[always]: []any{other, property}}
+		}
+		properties[name] = property
 	}
 }
 

@@ -258,3 +258,15 @@ func FuzzMend(f *testing.F) {
 		}
 	})
 }
+
+func TestMendMergesAlternativesAtTheTop(t *testing.T) {
+	for schema, want := range map[string]string{
+		`{"anyOf":[{"additionalProperties":{"type":"string"}}]}`:                                                   `{"additionalProperties":true,"properties":{},"type":"object"}`,
+		`{"allOf":[{"oneOf":[{"properties":{"a":{}},"required":["a"]}]}]}`:                                         `{"properties":{"a":{}},"type":"object"}`,
+		`{"allOf":[{"properties":{"a":{"type":"string"}},"required":["a"]},{"properties":{"a":{"maxLength":3}}}]}`: `{"properties":{"a":{"allOf":[{"type":"string"},{"maxLength":3}]}},"required":["a"],"type":"object"}`,
+	} {
+		if got := registry.Mend([]byte(schema)); string(got) != want {
+			t.Errorf("%s became %s", schema, got)
+		}
+	}
+}

@@ -3,14 +3,19 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/host/internal/sandbox/rewrite"
 )
 
 const (
@@ -36,7 +41,7 @@ func (p *program) compile(module []byte) error {
 	if err := p.reserveFixed(codeSize); err != nil {
 		return err
 	}
-	rewritten, err := Rewrite(module)
+	rewritten, err := rewrite.Module(module, offers())
 	if err != nil {
 		return err
 	}
@@ -55,7 +60,7 @@ func (p *program) precompile(module []byte) (int, error) {
 	if s.cacheDir == "" {
 		return 0, validate(module)
 	}
-	marker := filepath.Join(s.cacheDir, "compiled-"+strings.TrimPrefix(p.Digest, "sha256:"))
+	marker := filepath.Join(s.cacheDir, "compiled-"+codeVersion()+strings.TrimPrefix(p.Digest, "sha256:"))
 	noted, _ := os.ReadFile(marker)
 	if size, err := strconv.Atoi(string(noted)); err == nil {
 		return size, nil
@@ -74,6 +79,19 @@ func (p *program) precompile(module []byte) (int, error) {
 	}
 	return size, os.WriteFile(marker, []byte(strconv.Itoa(size)), 0o600)
 }
+
+// codeVersion names all that decides a module's code. With another, the engine's cache lacks the module, and this process would compile it.
+var codeVersion = sync.OnceValue(func() string {
+	engine := ""
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, dependency := range build.Deps {
+			if strings.HasSuffix(dependency.Path, "/wazero") {
+				engine = dependency.Version
+			}
+		}
+	}
+	return fmt.Sprintf("%.4x-", sha256.Sum256(fmt.Append(nil, rewrite.Version, engine, Offered())))
+})
 
 // limitCompiler waits for a turn, and gives a compiler process the time and memory for a module of that size.
 func (p *program) limitCompiler(size int, run func(ctx context.Context, memory int) error) error {

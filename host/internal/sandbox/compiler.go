@@ -88,7 +88,7 @@ func compileWith(engine wazero.Runtime, module []byte) error {
 	if err := validate(module); err != nil {
 		return err
 	}
-	rewritten, err := Rewrite(module)
+	rewritten, err := rewrite.Module(module, offers())
 	if err == nil {
 		_, err = engine.CompileModule(experimental.WithCompilationWorkers(context.Background(), min(runtime.GOMAXPROCS(0), 4)), rewritten.Module)
 	}

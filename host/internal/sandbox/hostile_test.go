@@ -115,6 +115,7 @@ func brokenGuests() map[string]misbehaviour {
 		"the meter's function":       {running(i32(0), call(2), drop), unusable, "not a valid"},
 		"the meter's import":         {running().importing("toolgate:meter/refuel", ":i"), unusable, "does not offer"},
 		"the rewrite's export":       {guest{functions: []function{{"toolgate.start", ":", nil}}}, unusable, "are the host's"},
+		"a mistyped import":          {running(call(0)).importing(extism+"alloc", ":"), trapped, "only with other parameters"},
 		"an unknown import":          {running(call(0)).importing("env/system", ":"), trapped, "called system of env, which this host does not offer"},
 		"a tail call":                {running(code{0x12, 0}), unusable, "not a valid"},
 		"invalid code":               {running(drop), unusable, "not a valid"},

@@ -41,15 +41,32 @@ func Offered() (offered []rewrite.Function) {
 	return offered
 }
 
-// Rewrite returns a module as this host runs it, with what it exports and lacks. It runs and compiles nothing.
-func Rewrite(module []byte) (rewrite.Result, error) {
+// offers returns a test of whether the host has a function, with just that signature.
+func offers() func(rewrite.Function) bool {
 	offered := Offered()
-	return rewrite.Module(module, func(wanted rewrite.Function) bool { return slices.Contains(offered, wanted) })
+	return func(wanted rewrite.Function) bool { return slices.Contains(offered, wanted) }
+}
+
+// Outline returns a module's exported functions, and names the imports that it would call in vain. It runs and compiles nothing.
+func Outline(module []byte) (exports []rewrite.Function, absent []string, err error) {
+	exports, lacking, err := rewrite.Outline(module, offers())
+	const mostNamed = 20
+	for _, f := range lacking[:min(len(lacking), mostNamed)] {
+		absent = append(absent, nameAbsent(f))
+	}
+	return exports, absent, err
+}
+
+func nameAbsent(f rewrite.Function) string {
+	name := excerpt(fmt.Appendf(nil, "%.100s of %.100s", f.Name, f.From))
+	if slices.ContainsFunc(Offered(), func(offered rewrite.Function) bool { return offered.From == f.From && offered.Name == f.Name }) {
+		return name + ", which this host offers only with other parameters or results"
+	}
+	return name + ", which this host does not offer"
 }
 
 func (in *instance) callAbsent(s []uint64) {
-	f := in.program.absent[uint32(s[0])]
-	in.stop(errorf(Trapped, "the plugin called %s, which this host does not offer", excerpt(fmt.Appendf(nil, "%s of %s", f.Name, f.From))))
+	in.stop(errorf(Trapped, "the plugin called %s", nameAbsent(in.program.absent[uint32(s[0])])))
 }
 
 func offerImports(ctx context.Context, runtime wazero.Runtime) error {

@@ -66,9 +66,7 @@ func (m *module) imported(r *reader, _ *writer) {
 		entry.at = uint32(len(m.replaced))
 		m.replaced = append(m.replaced, entry)
 	}
-	if m.imports = append(m.imports, entry); len(m.imports) > maxImports {
-		fail("it has more than %d imports", maxImports)
-	}
+	m.imports = append(m.imports, entry)
 }
 
 // declare reads the type of the next function.

@@ -13,6 +13,9 @@ import (
 	"strconv"
 )
 
+// Version changes whenever the result for some module does, so that a cache can tell.
+const Version = "32b7ec68"
+
 // The imports that the rewrite adds.
 const (
 	MeterModule = "toolgate:meter"
@@ -52,13 +55,15 @@ const (
 // Limits on what a module may declare.
 const (
 	maxTables      = 8
-	maxImports     = 10_000
 	maxParameters  = 128
 	maxResults     = 16
 	maxLocals      = 50_000
 	maxTotalLocals = 5_000_000
 	maxOverhead    = 64 << 20
 )
+
+// maxEntries has the limits of the lists that are kept track of.
+var maxEntries = map[byte]uint32{sectionType: 100_000, sectionImport: 10_000, sectionFunction: 1_000_000, sectionGlobal: 1_000_000, sectionExport: 100_000}
 
 // What the engine allocates for each instance, rounded up.
 const (
@@ -99,6 +104,7 @@ type module struct {
 	typeOf     []uint32
 	exports    []exported
 	linkage
+	outlining bool
 	// opaque marks the mutable globals that the host cannot read whole.
 	opaque map[uint32]bool
 	// restorable counts the other mutable globals.
@@ -117,8 +123,8 @@ type Result struct {
 	Module []byte
 	// Overhead is the most bytes that an instance takes for all but its linear memory and its stack.
 	Overhead int
-	// Exports are the guest's functions, and Absent those that it imports in vain.
-	Exports, Absent []Function
+	// Absent are the functions that the guest imports in vain.
+	Absent []Function
 }
 
 // A Function is an import or an export. Its Signature is the parameters, a colon and the results,
@@ -148,12 +154,24 @@ func Module(wasm []byte, offers func(Function) bool) (rewritten Result, err erro
 		standIn.put(opUnreachable, opEnd)
 		m.define(absent.typeIndex, standIn.out)
 	}
-	for _, e := range m.exports {
-		rewritten.Exports = append(rewritten.Exports, e.Function)
-	}
 	m.addMeter()
 	rewritten.Module, rewritten.Overhead = m.write(len(wasm)), m.overhead
 	return rewritten, nil
+}
+
+// Outline returns the functions that a module exports, and those that it imports in vain.
+// It reads no code, so its cost is small whatever the module is like.
+func Outline(wasm []byte, offers func(Function) bool) (exports, absent []Function, err error) {
+	defer explain(&err)
+	m := &module{linkage: linkage{keeps: offers}, outlining: true}
+	m.read(wasm)
+	for _, e := range m.exports {
+		exports = append(exports, e.Function)
+	}
+	for _, replaced := range m.replaced {
+		absent = append(absent, replaced.Function)
+	}
+	return exports, absent, nil
 }
 
 // CheckHeader says what a file is, if it is not a core module.
@@ -185,7 +203,10 @@ func (m *module) read(wasm []byte) {
 		if at < 0 {
 			fail("section %d is unknown or out of order", id)
 		}
-		expected = expected[at+1:]
+		if expected = expected[at+1:]; m.outlining && (id == sectionCode || id == sectionElement || id == sectionData) {
+			m.sections[id].length = body.count()
+			continue
+		}
 		m.section(id, body)
 		if !body.done() {
 			fail("section %d is longer than its content", id)

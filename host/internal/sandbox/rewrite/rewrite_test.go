@@ -3,6 +3,8 @@ package rewrite_test
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -74,6 +76,7 @@ func TestRefusals(t *testing.T) {
 func FuzzModule(f *testing.F) {
 	f.Add([]byte(sample))
 	f.Fuzz(func(t *testing.T, module []byte) {
+		_, _, _ = rewrite.Outline(module, some)
 		rewritten, err := rewrite.Module(module, some)
 		// The validator believes the counts in a name section, and only a compiler process may run out of memory.
 		if err != nil || bytes.Contains(module, []byte("name")) || validate(module) != nil {
@@ -83,4 +86,22 @@ func FuzzModule(f *testing.F) {
 			t.Errorf("the rewrite made it invalid: %v", err)
 		}
 	})
+}
+
+func TestTheVersionFollowsTheResult(t *testing.T) {
+	rewritten, err := rewrite.Module([]byte(sample), some)
+	if want := fmt.Sprintf("%.4x", sha256.Sum256(rewritten.Module)); err != nil || rewrite.Version != want {
+		t.Errorf("the result has changed, so make Version %q: %v", want, err)
+	}
+}
+
+func TestOutline(t *testing.T) {
+	exports, absent, err := rewrite.Outline([]byte(sample), func(rewrite.Function) bool { return false })
+	if got := fmt.Sprint(exports, absent, err); got != "[{ f :}] [{a b :}] <nil>" {
+		t.Errorf("got %s", got)
+	}
+	crowded := header + "\x07\xc3\x9a\x0c" + "\xc0\x9a\x0c" + strings.Repeat("\x00", 200_000)
+	if _, _, err := rewrite.Outline([]byte(crowded), some); err == nil || !strings.Contains(err.Error(), "the limit is 100000") {
+		t.Errorf("got %v", err)
+	}
 }

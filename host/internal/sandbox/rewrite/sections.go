@@ -33,6 +33,9 @@ func (m *module) section(id byte, r *reader) {
 		sectionExport: m.exported, sectionElement: m.element, sectionCode: m.body, sectionData: m.data,
 	}[id]
 	count := r.count()
+	if limit, ok := maxEntries[id]; ok && count > limit {
+		fail("section %d has %d entries; the limit is %d", id, count, limit)
+	}
 	for range count {
 		// Not all of these are kept, so they count themselves.
 		if id != sectionImport && id != sectionExport {
