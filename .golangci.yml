@@ -34,7 +34,7 @@ linters:
         capabilities:
           list-mode: strict
           files: ["**/capabilities/*.go", "!$test"]
-          allow: [$gostd, github.com/lestrrat-go/jwx/v3]
+          allow: [$gostd, github.com/lestrrat-go/jwx/v4]
         sdk:
           list-mode: strict
           files: ["**/sdk/*.go", "**/sdk/**/*.go"]

@@ -1,4 +1,4 @@
-GOLANGCI_VERSION := v2.15.0
+GOLANGCI_VERSION := v2.16.0
 GOLANGCI := bin/golangci-lint-$(GOLANGCI_VERSION)
 GUESTS := ./sdk/... ./plugins/... ./host/internal/testkit/probe
 WASM := GOOS=wasip1 GOARCH=wasm

@@ -8,9 +8,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/lestrrat-go/jwx/v3/jwa"
-	"github.com/lestrrat-go/jwx/v3/jwk"
-	"github.com/lestrrat-go/jwx/v3/jws/jwsbb"
+	"github.com/lestrrat-go/jwx/v4/jwa"
+	"github.com/lestrrat-go/jwx/v4/jwk"
+	"github.com/lestrrat-go/jwx/v4/jws/jwsbb"
 )
 
 func headerFor(keyID string) []byte {
@@ -68,7 +68,7 @@ func HolderOf(key crypto.PublicKey) (Holder, error) {
 }
 
 func identify(public crypto.PublicKey) (key jwk.Key, thumbprint string, err error) {
-	if key, err = jwk.Import(public); err != nil {
+	if key, err = jwk.Import[jwk.Key](public); err != nil {
 		return nil, "", err
 	}
 	sum, err := key.Thumbprint(crypto.SHA256)

@@ -20,9 +20,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lestrrat-go/jwx/v3/jwa"
-	"github.com/lestrrat-go/jwx/v3/jwk"
-	"github.com/lestrrat-go/jwx/v3/jws"
+	"github.com/lestrrat-go/jwx/v4/jwa"
+	"github.com/lestrrat-go/jwx/v4/jwk"
+	"github.com/lestrrat-go/jwx/v4/jws"
 )
 
 var update = flag.Bool("update", false, "write testdata/vectors.json anew")
@@ -161,7 +161,7 @@ func TestProofsFromAPlainJWSLibrary(t *testing.T) {
 		{jwa.EdDSAEd25519(), key, key.Public(), nil}, {jwa.HS256(), []byte(key), []byte(key), ErrProof},
 	} {
 		header := jws.NewHeaders()
-		must(0, errors.Join(header.Set("typ", proofType), header.Set("jwk", must(jwk.Import(c.public)))))
+		must(0, errors.Join(header.Set("typ", proofType), header.Set("jwk", must(jwk.Import[jwk.Key](c.public)))))
 		payload := fmt.Appendf(nil, `{"jti":"1","htm":"GET","htu":%q,"iat":%d}`, origin, now.Unix())
 		proof := must(jws.Sign(payload, jws.WithKey(c.algorithm, c.private, jws.WithProtectedHeaders(header))))
 		holder, err := CheckProof(http.Header{"Dpop": {string(proof)}}, "GET", origin+"/", "", now)

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lestrrat-go/jwx/v3/jwa"
-	"github.com/lestrrat-go/jwx/v3/jwk"
-	"github.com/lestrrat-go/jwx/v3/jws"
+	"github.com/lestrrat-go/jwx/v4/jwa"
+	"github.com/lestrrat-go/jwx/v4/jwk"
+	"github.com/lestrrat-go/jwx/v4/jws"
 )
 
 // MaxSize is the length of the longest capability that Verify reads.
@@ -60,8 +60,8 @@ func NewVerifier(set jwk.Set) (*Verifier, error) {
 	v := &Verifier{keys: map[string]ed25519.PublicKey{}}
 	for i := range set.Len() {
 		key, _ := set.Key(i)
-		var public ed25519.PublicKey
-		if id, ok := key.KeyID(); ok && jwk.Export(key, &public) == nil {
+		public, err := jwk.Export[ed25519.PublicKey](key)
+		if id, ok := key.KeyID(); ok && err == nil {
 			v.keys[base64.RawURLEncoding.EncodeToString(headerFor(id))] = public
 		}
 	}

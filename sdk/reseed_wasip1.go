@@ -1,4 +1,4 @@
-//go:build toolgate_reseed && go1.26 && !go1.27
+//go:build toolgate_reseed && go1.27 && !go1.28
 
 package sdk
 

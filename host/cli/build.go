@@ -38,7 +38,7 @@ func (a *app) build(ctx context.Context, names []string) error {
 
 func (a *app) reportBuilt(built *author.Built) (err error) {
 	if !built.Snapshot {
-		tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.26 avoids that", built.Plugin)
+		tell("warning: with this release of Go, %s starts anew for each call, which is slower; Go 1.27 avoids that", built.Plugin)
 	}
 	if built.Kept != "" {
 		tell("note: the build replaced a manifest that it had not written; that one is now %s", built.Kept)

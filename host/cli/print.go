@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"os"
@@ -14,8 +16,6 @@ import (
 	"unicode/utf16"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // visible spells out whatever a terminal would act on or hide, as JSON would

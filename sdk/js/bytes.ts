@@ -11,7 +11,5 @@ export function bytesOf(data: string | Binary): Uint8Array {
 
 export function base64(data: Binary): string {
   if (typeof data === "string") throw new TypeError("bytes are needed here, and it is a text");
-  const bytes: Uint8Array & { toBase64?(): string } = bytesOf(data);
-  // The engine has toBase64, and Node.js before 25 does not.
-  return bytes.toBase64?.() ?? Buffer.from(bytes).toString("base64");
+  return bytesOf(data).toBase64();
 }

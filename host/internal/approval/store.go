@@ -1,12 +1,11 @@
 package approval
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/identity"

@@ -2,11 +2,10 @@ package author
 
 import (
 	"bytes"
+	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/internal/discover"
 	"github.com/toolgate/toolgate/host/internal/sandbox"

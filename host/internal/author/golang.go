@@ -3,13 +3,12 @@ package author
 import (
 	"bytes"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/discover"
@@ -64,7 +63,7 @@ func goCommand(ctx context.Context, folder string, args ...string) ([]byte, erro
 	command.Env = append(command.Environ(), "GOOS=wasip1", "GOARCH=wasm", "CGO_ENABLED=0", "GOWORK=off")
 	output, err := command.CombinedOutput()
 	if errors.Is(err, exec.ErrNotFound) {
-		return nil, errors.New(`Go is not on the PATH; install Go 1.26 or later, and run "toolgate build"`) //nolint:staticcheck // Go is a name.
+		return nil, errors.New(`Go is not on the PATH; install Go 1.27 or later, and run "toolgate build"`) //nolint:staticcheck // Go is a name.
 	} else if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, bytes.TrimSpace(output))
 	}

@@ -24,7 +24,7 @@ import (
 const (
 	rootModule = "github.com/toolgate/toolgate"
 	sdkDir     = "sdk"
-	goVersion  = "go 1.26\n"
+	goVersion  = "go 1.27\n"
 )
 
 //go:embed templates/go all:templates/script

@@ -46,7 +46,7 @@ func findEngine(ctx context.Context, folder string) ([]byte, error) {
 		command := exec.CommandContext(ctx, "npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline")
 		command.Dir = folder
 		if output, err := command.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-			return nil, errors.New("npm is not on the PATH, and the engine comes from its registry; install Node.js 20 or later")
+			return nil, errors.New("npm is not on the PATH, and the engine comes from its registry; install Node.js 26 or later")
 		} else if err != nil {
 			return nil, fmt.Errorf("npm install: %w\n%s", err, bytes.TrimSpace(output))
 		}

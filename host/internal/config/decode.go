@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"encoding"
+	"encoding/json/jsontext"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Decode reads YAML into a struct, by these field tags: yaml names the key,

@@ -2,12 +2,11 @@ package config
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // These change a person's file as they would, and leave the rest of its text alone.

@@ -2,9 +2,8 @@ package config_test
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"testing"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/internal/config"
 	"github.com/toolgate/toolgate/host/internal/registry"

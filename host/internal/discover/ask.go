@@ -3,13 +3,12 @@ package discover
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"

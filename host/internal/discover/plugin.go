@@ -3,8 +3,7 @@ package discover
 
 import (
 	"bytes"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"

@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
@@ -99,13 +98,22 @@ func (c *Call) commit(act *grant.Act, record ledger.Record) error {
 	}
 	// The seed is settled only as the call's own key is taken, which may be in this very commit.
 	c.Journal.With(func(*store.Tx) error {
-		act.IdempotencyKey = uuid.NewHash(sha256.New(), uuid.Nil, fmt.Appendf(nil, "%s %d %v", c.Seed(), c.writes, act.Deed), 8).String()
+		act.IdempotencyKey = keyOf(fmt.Sprintf("%s %d %v", c.Seed(), c.writes, act.Deed))
 		record.IdempotencyKey = act.IdempotencyKey
 		c.Journal.Add(record)
 		return nil
 	})
 	c.writes++
 	return c.Journal.Commit()
+}
+
+// keyOf returns the name-based UUID of RFC 9562, with SHA-256, in the nil namespace. Some services take only a UUID.
+func keyOf(name string) string {
+	var key uuid.UUID
+	sum := sha256.Sum256(append(key[:], name...))
+	copy(key[:], sum[:])
+	key[6], key[8] = key[6]&0x0f|0x80, key[8]&0x3f|0x80
+	return key.String()
 }
 
 func asRefusal(err error) (*grant.Refusal, bool) { return errors.AsType[*grant.Refusal](err) }

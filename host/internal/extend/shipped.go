@@ -2,6 +2,7 @@ package extend
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,8 +11,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/extension/httpsink"

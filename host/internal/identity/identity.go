@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"database/sql"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,8 +14,6 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/api"

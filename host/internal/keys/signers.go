@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lestrrat-go/jwx/v3/jwk"
+	"github.com/lestrrat-go/jwx/v4/jwk"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/ledger"

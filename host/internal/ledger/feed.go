@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/toolgate/toolgate/host/extension"
 	"github.com/toolgate/toolgate/host/internal/store"

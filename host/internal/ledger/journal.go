@@ -2,20 +2,20 @@ package ledger
 
 import (
 	"database/sql"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"strconv"
+	"uuid"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/uuid"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )
 
 // NewID returns an id that sorts by time, so that indexes on it grow at one end.
-func NewID() string { return uuid.Must(uuid.NewV7()).String() }
+func NewID() string { return uuid.NewV7().String() }
 
 // A Journal gathers one call's records, and the changes of state that must be
 // durable together with them. One goroutine uses it at a time.

@@ -3,11 +3,10 @@ package ledger
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/internal/store"
 )

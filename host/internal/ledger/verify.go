@@ -3,10 +3,10 @@ package ledger
 import (
 	"bytes"
 	"crypto/hmac"
+	"encoding/json/v2"
 	"fmt"
 	"regexp"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 

@@ -1,11 +1,10 @@
 package once
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/store"

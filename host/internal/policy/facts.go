@@ -3,6 +3,8 @@ package policy
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +14,6 @@ import (
 
 	"github.com/cedar-policy/cedar-go/types"
 	typed "github.com/cedar-policy/cedar-go/x/exp/types"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"

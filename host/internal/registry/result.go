@@ -3,15 +3,14 @@ package registry
 import (
 	"cmp"
 	"encoding/json"
+	"encoding/json/jsontext"
+	strict "encoding/json/v2"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	strict "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolgate/toolgate/host/api"
 	"github.com/toolgate/toolgate/host/internal/config"

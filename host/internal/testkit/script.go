@@ -42,7 +42,7 @@ func Script(t testing.TB) Files {
 		}
 		source, _ := script.ReadFile("script/index.ts")
 		packages := filepath.Join(filepath.Dir(entry), "package.json")
-		withZod := strings.Replace(ReadFile(t, packages), `"dependencies": {`, `"dependencies": {"zod": "4.7.2",`, 1)
+		withZod := strings.Replace(ReadFile(t, packages), `"dependencies": {`, `"dependencies": {"zod": "4.7.4",`, 1)
 		return errors.Join(os.WriteFile(entry, source, 0o600), os.WriteFile(packages, []byte(withZod), 0o600), os.Symlink(CacheDir(t), filepath.Join(dir, ".toolgate/cache")),
 			author.Build(context.Background(), dir, []string{"script"}, func(*author.Built) error { return nil }))
 	}))

@@ -3,12 +3,11 @@ package workbench
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/host/internal/ledger"
 	"github.com/toolgate/toolgate/host/internal/store"

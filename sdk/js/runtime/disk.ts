@@ -65,7 +65,7 @@ function stat(path: string) {
 
 function readAll(path: string, fd: number): Uint8Array {
   let bytes = new Uint8Array(4096);
-  for (let size = 0; ; ) {
+  for (let size = 0; ;) {
     if (size === bytes.length) bytes = new Uint8Array(bytes.buffer.transfer(2 * size));
     check(path, transfer("wasi_snapshot_preview1/fd_read", fd, bytes.subarray(size)));
     if (scratch.getUint32(0, true) === 0) return new Uint8Array(bytes.buffer.transfer(size));
@@ -76,7 +76,7 @@ function readAll(path: string, fd: number): Uint8Array {
 function listAll(path: string, fd: number): Entry[] {
   const [entries, bytes, head] = [[] as Entry[], new Uint8Array(16384), 24];
   const view = new DataView(bytes.buffer);
-  for (let cookie = 0, used = bytes.length; used === bytes.length; ) {
+  for (let cookie = 0, used = bytes.length; used === bytes.length;) {
     check(path, native("wasi_snapshot_preview1/fd_readdir", fd, addressOf(bytes), bytes.length, cookie, scratchAt));
     used = scratch.getUint32(0, true);
     for (let start = 0, end = 0; start + head <= used; start = end) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/toolgate/toolgate/host/internal/effect/grant"
 )
@@ -42,7 +42,7 @@ func (a answer) again() error {
 	if a.err == nil && (a.down() || a.response.StatusCode == http.StatusTooManyRequests) && a.response.Header.Get("Retry-After") != "" {
 		// A date is for a longer wait than a call has.
 		if seconds, err := strconv.ParseUint(a.response.Header.Get("Retry-After"), 10, 16); err == nil {
-			return backoff.RetryAfter(int(seconds))
+			return backoff.RetryAfter(time.Duration(seconds)*time.Second, errDown)
 		}
 		return nil
 	}

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/toolgate/toolgate/host/internal/label"
 	"github.com/toolgate/toolgate/host/internal/store"

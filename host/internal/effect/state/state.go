@@ -2,14 +2,13 @@
 package state
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/toolgate/toolgate/capabilities"
 	"github.com/toolgate/toolgate/host/internal/effect/grant"

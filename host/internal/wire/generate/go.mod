@@ -1,6 +1,6 @@
 module generate
 
-go 1.26.0
+go 1.27.0
 
 require (
 	github.com/bufbuild/protocompile v0.14.1
@@ -8,7 +8,7 @@ require (
 )
 
 require (
-	golang.org/x/sync v0.8.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc v1.6.2 // indirect
 )
 
