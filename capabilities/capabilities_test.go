@@ -31,12 +31,10 @@ func must[T any](value T, err error) T {
 
 func claims() *Claims {
 	return &Claims{
-		Binding: Binding{
-			Issuer: "https://gate.example", Audience: "sandbox", User: "u-1", Actor: Actor{Agent: "a-1"}, Tool: "send", Scope: "mail:send",
-			Resources: []string{`Domain::"corp.example"`}, Arguments: Digest([]byte("{}")), Module: Digest([]byte("m")), Policy: Digest([]byte("p")),
-			Holder: must(HolderOf(key.Public())),
-		},
-		ID: "one", NotBefore: now.Unix(), Expires: now.Add(Lifetime).Unix(),
+		Issuer: "https://gate.example", Audience: "sandbox", User: "u-1", Actor: Actor{Agent: "a-1"}, Tool: "send", Scope: "mail:send",
+		Resources: []string{`Domain::"corp.example"`}, Arguments: Digest([]byte("{}")), Module: Digest([]byte("m")), Policy: Digest([]byte("p")),
+		Holder: must(HolderOf(key.Public())),
+		ID:     "one", NotBefore: now.Unix(), Expires: now.Add(Lifetime).Unix(),
 		Grants: Grants{HTTP: []HTTPGrant{{URL: "https://a.example/", Methods: []string{"POST"}, Fields: map[string]Field{}}}},
 	}
 }

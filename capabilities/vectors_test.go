@@ -71,7 +71,7 @@ func makeVectors() []byte {
 	}
 	add := func(name string, want *Error, change func(*draft)) {
 		d := draft{
-			vector: vector{Name: name, Expect: "ok", Method: "POST", Target: "/v1/refunds?order=7", Body: `{"amount":5}`},
+			Name: name, Expect: "ok", Method: "POST", Target: "/v1/refunds?order=7", Body: `{"amount":5}`,
 			claims: claims(), proof: proofClaims{ID: name, Method: "POST", URL: origin + "/v1/refunds", Issued: float64(now.Unix())},
 			header: string(issuer.header), proofHeader: string(prover.header), signer: key, holder: prover.key, scheme: "DPoP",
 		}

@@ -143,7 +143,7 @@ func TestReplayWorksOutBudgetsAndLabelsThatAreNew(t *testing.T) {
 
 func TestReplayJudgesEachDecisionOfACallAndCountsItOnce(t *testing.T) {
 	r := newRig(t, refundFiles(""))
-	noted := api.Proposal{Tool: "notification_send", Input: []byte(mail(partner)), Notes: api.Notes{RunID: "run"}}
+	noted := api.Proposal{Tool: "notification_send", Input: []byte(mail(partner)), RunID: "run"}
 	r.Call(t.Context(), staff, noted)
 	r.accept(r.Call(t.Context(), staff, noted), staff.User)
 	r.clock.Advance(10 * time.Minute)

@@ -107,8 +107,8 @@ func (s *schemas) structure(t reflect.Type) (object, error) {
 }
 
 func (s *schemas) fields(t reflect.Type, properties *object, required *[]string) error {
-	for i := range t.NumField() {
-		field := t.Field(i)
+	for field := range t.Fields() {
+		field := field
 		tag := field.Tag.Get("json")
 		name, rest, _ := strings.Cut(tag, ",")
 		options := strings.Split(rest, ",")
@@ -214,7 +214,7 @@ func asChoices(text string, schema object) (any, error) {
 		parse = asText
 	}
 	var choices []any
-	for _, choice := range strings.Split(text, ",") {
+	for choice := range strings.SplitSeq(text, ",") {
 		value, err := parse(strings.TrimSpace(choice), schema)
 		if err != nil {
 			return nil, err

@@ -26,7 +26,7 @@ type developing struct {
 }
 
 func (a *app) devVerb() *cobra.Command {
-	d := &developing{serving: serving{app: a}}
+	d := &developing{app: a}
 	c := verb("dev [NAME] [--listen ADDR] [--user U]", "Serve the workspace, and build and reload whenever a file is saved", 0, 1, d.dev)
 	callerFlags(c, &d.caller)
 	c.Flags().StringVar(&d.listen, "listen", "", "the address, in place of listen in toolgate.yaml")

@@ -134,7 +134,7 @@ func proposalOf(params *mcp.CallToolParamsRaw) (api.Proposal, error) {
 }
 
 func toolList(tools []api.Tool) *mcp.ListToolsResult {
-	list := &mcp.ListToolsResult{Tools: make([]*mcp.Tool, len(tools)), Cacheable: mcp.Cacheable{CacheScope: "private"}}
+	list := &mcp.ListToolsResult{Tools: make([]*mcp.Tool, len(tools)), CacheScope: "private"}
 	for i, tool := range tools {
 		list.Tools[i] = &mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Input, Annotations: &mcp.ToolAnnotations{
 			ReadOnlyHint:    tool.Effect == api.Read,

@@ -45,7 +45,7 @@ func (a v1) endpoints() map[string]endpoint {
 }
 
 func invalid(err error) reply {
-	return reply{Result: api.Result{Status: api.Blocked, Code: api.InputInvalid, Message: err.Error()}}
+	return reply{Status: api.Blocked, Code: api.InputInvalid, Message: err.Error()}
 }
 
 var errNotExecute = errors.New("a capability goes to /v1/execute")

@@ -72,11 +72,11 @@ func link(engine, code []byte, places map[int]string, tools []discover.Tool) ([]
 }
 
 func define(from, name, signature, locals, code string) rewrite.Definition {
-	return rewrite.Definition{Function: rewrite.Function{From: from, Name: name, Signature: signature}, Locals: locals, Code: code}
+	return rewrite.Definition{From: from, Name: name, Signature: signature, Locals: locals, Code: code}
 }
 
 func exported(name, signature, code string) rewrite.Definition {
-	return rewrite.Definition{Function: rewrite.Function{Name: name, Signature: signature}, Export: true, Code: code}
+	return rewrite.Definition{Name: name, Signature: signature, Export: true, Code: code}
 }
 
 func enter(step int, value string) string {

@@ -211,7 +211,7 @@ func ReadSettingsIn(dir, file string, report *Report) *Settings {
 
 // ParseSettings is ReadSettings for a text, which is nil if there is no file.
 func ParseSettings(file string, content []byte, report *Report) *Settings {
-	s := &Settings{Place: Place{File: file}, Process: Process{Listen: "127.0.0.1:7420"}}
+	s := &Settings{Place: Place{File: file}, Listen: "127.0.0.1:7420"}
 	if content != nil {
 		Decode(file, content, s, report)
 	}

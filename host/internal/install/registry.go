@@ -25,7 +25,7 @@ func (r Request) fromRegistry(ctx context.Context, trusted []config.TrustedKey) 
 	if err != nil {
 		return nil, err
 	}
-	s := &source{name: path.Base(repository.Name()), Pin: config.Pin{Source: repository.Name(), Digest: artifact.Digest.String(), Isolation: config.InWorker}}
+	s := &source{name: path.Base(repository.Name()), Source: repository.Name(), Digest: artifact.Digest.String(), Isolation: config.InWorker}
 	if s.Signer, err = r.vouch(ctx, repository, artifact, trusted); err != nil {
 		return nil, err
 	}

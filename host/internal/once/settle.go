@@ -46,7 +46,7 @@ func (u *Unsettled) learn(stored []byte) error {
 	var r ledger.Record
 	err := json.Unmarshal(stored, &r)
 	if r.Stage == ledger.Proposal {
-		u.Time, u.User, u.Agent, u.Tool, u.Input = r.Time, r.User, r.Agent, r.Tool, jsontext.Value(r.Input)
+		u.Time, u.User, u.Agent, u.Tool, u.Input = r.Time, r.User, r.Agent, r.Tool, r.Input
 	} else if r.Write {
 		u.Writes = append(u.Writes, r)
 	}

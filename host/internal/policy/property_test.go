@@ -98,7 +98,7 @@ func everyCall(caller api.Caller, tool string) (calls []plainCall) {
 func (c plainCall) request(set *policy.Set) policy.Request {
 	return policy.Request{
 		Caller: c.Caller, Tool: c.tool, Resources: []types.EntityUID{cedar.NewEntityUID("Doc", cedar.String(c.doc))},
-		Input: map[string]any{"n": json.Number(fmt.Sprint(c.n))}, Facts: set.Facts, History: policy.History{Labels: c.labels},
+		Input: map[string]any{"n": json.Number(fmt.Sprint(c.n))}, Facts: set.Facts, Labels: c.labels,
 	}
 }
 

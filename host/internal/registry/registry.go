@@ -4,7 +4,6 @@ package registry
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -118,12 +117,10 @@ func settingsOf(plugin, name string, settings map[string]config.Tool, report *co
 
 func newTool(manifest *config.Manifest, declared config.ManifestTool, settings config.Tool, report *config.Report) *Tool {
 	tool := &Tool{
-		Tool: api.Tool{
-			Name:        cmp.Or(settings.Name, declared.Name),
-			Plugin:      manifest.Name,
-			Description: declared.Description,
-			Effect:      cmp.Or(settings.Effect, declared.Effect, api.Write),
-		},
+		Name:        cmp.Or(settings.Name, declared.Name),
+		Plugin:      manifest.Name,
+		Description: declared.Description,
+		Effect:      cmp.Or(settings.Effect, declared.Effect, api.Write),
 		Scope:       settings.Scope,
 		Resource:    settings.Resource,
 		Labels:      settings.Labels,
@@ -163,9 +160,9 @@ func (t *Tool) compile(declared config.ManifestTool, report *config.Report) (err
 	if err := lintInput(t.Name, t.input, input.Place, report); err != nil {
 		return err
 	}
-	t.Input, t.Shape, t.HasWriteOnly = json.RawMessage(input.Value), t.input.shape, t.input.shape.HoldsWriteOnly()
+	t.Input, t.Shape, t.HasWriteOnly = input.Value, t.input.shape, t.input.shape.HoldsWriteOnly()
 	if declared.Output != nil {
-		t.Output = json.RawMessage(declared.Output.Value)
+		t.Output = declared.Output.Value
 		t.output, err = compileSchema(t.Name, declared.Output)
 	}
 	return err

@@ -133,7 +133,7 @@ func (s *Stored) encrypt(tx *store.Tx, value string) ([]byte, error) {
 const keyName = "secrets"
 
 func (s *Stored) createKey(tx *store.Tx) error {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	if err != nil {
 		return err
 	}

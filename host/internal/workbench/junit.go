@@ -39,11 +39,11 @@ type junitFailure struct {
 
 // JUnit writes the run, and any further cases, in the form that CI systems show.
 func (run *TestRun) JUnit(further ...Case) ([]byte, error) {
-	all := junitSuites{junitCounts: junitCounts{Name: "toolgate policy test", Tests: len(run.Cases) + len(further)}}
+	all := junitSuites{Name: "toolgate policy test", Tests: len(run.Cases) + len(further)}
 	var suite *junitSuite
 	for _, c := range slices.Concat(run.Cases, further) {
 		if suite == nil || suite.Name != c.File {
-			suite = &junitSuite{junitCounts: junitCounts{Name: c.File}}
+			suite = &junitSuite{Name: c.File}
 			all.Suites = append(all.Suites, suite)
 		}
 		one := junitCase{Name: c.Name, Class: c.File, File: c.File, Line: c.Line}

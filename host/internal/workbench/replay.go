@@ -99,7 +99,7 @@ func (b Bench) Replay(ctx context.Context, from store.Reader, span Span, each fu
 }
 
 func changeOf(proposal *ledger.Record, shift Shift) Change {
-	return Change{Correlation: proposal.CorrelationID, Time: proposal.Time, User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Input: jsontext.Value(proposal.Input), DryRun: proposal.DryRun, Shift: shift}
+	return Change{Correlation: proposal.CorrelationID, Time: proposal.Time, User: proposal.User, Agent: proposal.Agent, Tool: proposal.Tool, Input: proposal.Input, DryRun: proposal.DryRun, Shift: shift}
 }
 
 // isAs compares approvers only if the record has them.

@@ -59,7 +59,7 @@ func readSuite(dir, file string, w *known, report *config.Report) *suite {
 		own.Errorf(s.Place, "its users, agents and calls make %d cases; a suite has from 1 to %d", cases, maxCases)
 		return nil
 	}
-	base := suiteCall{Call: Call{Now: defaultNow}, facts: w.Policy.Facts}.with(s.Fixture, s.Place, w, own)
+	base := suiteCall{Now: defaultNow, facts: w.Policy.Facts}.with(s.Fixture, s.Place, w, own)
 	for name, call := range s.Calls {
 		c := base.with(call.Fixture, call.Place, w, own)
 		c.name, c.place, c.Tool, c.Input = name, call.Place, call.Tool, call.Input.Value

@@ -22,7 +22,7 @@ const (
 
 // actOf names an operation on a path for the ledger.
 func actOf(r sandbox.FileRequest) *grant.Act {
-	act := &grant.Act{Deed: grant.Deed{Action: "file." + string(r.Op), Target: guestPath(r.Path)}, Write: true, Local: true}
+	act := &grant.Act{Action: "file." + string(r.Op), Target: guestPath(r.Path), Write: true, Local: true}
 	switch {
 	case r.Op == sandbox.FileStat:
 		act.Write = false

@@ -34,7 +34,7 @@ type Session struct {
 
 // Do runs a statement in a transaction of its own, and returns {"rows": [...], "changed": n}.
 func (s *Session) Do(ctx context.Context, q sandbox.Query) ([]byte, error) {
-	act := &grant.Act{Deed: grant.Deed{Action: "sql.read", Target: q.Database + "." + q.Statement}}
+	act := &grant.Act{Action: "sql.read", Target: q.Database + "." + q.Statement}
 	g, err := s.permit(act, q)
 	if err != nil {
 		return nil, err

@@ -44,7 +44,7 @@ type Session struct {
 
 // Do returns a value, or keys as a JSON list. An error is a *grant.Refusal, or one that must end the call.
 func (s *Session) Do(r sandbox.StateRequest) (data []byte, err error) {
-	act := &grant.Act{Deed: grant.Deed{Action: "state." + string(r.Op), Target: r.Key}, Write: r.Op == sandbox.StateSet, Local: true}
+	act := &grant.Act{Action: "state." + string(r.Op), Target: r.Key, Write: r.Op == sandbox.StateSet, Local: true}
 	if err := s.check(act, r); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/opencontainers/image-spec/specs-go"
 	spec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/content"
 
@@ -53,7 +52,7 @@ func (r *Repository) Push(ctx context.Context, module, manifest []byte, signer c
 
 // pack uploads a config, and returns the manifest of that and some layers.
 func (r *Repository) pack(ctx context.Context, mediaType string, settings any, layers ...spec.Descriptor) (what spec.Descriptor, encoded []byte, err error) {
-	manifest := spec.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: spec.MediaTypeImageManifest, Layers: layers}
+	manifest := spec.Manifest{SchemaVersion: 2, MediaType: spec.MediaTypeImageManifest, Layers: layers}
 	if encoded, err = json.Marshal(settings); err == nil {
 		manifest.Config, err = r.put(ctx, mediaType, "", encoded)
 	}

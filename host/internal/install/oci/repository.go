@@ -64,7 +64,7 @@ func Open(ctx context.Context, reference string, progress Progress) (*Repository
 	// As with Docker, a registry on this machine may do without TLS.
 	host := (&url.URL{Host: repository.Reference.Registry}).Hostname()
 	if address, _ := netip.ParseAddr(host); host == "localhost" || address.IsLoopback() {
-		probe := &remote.Registry{RepositoryOptions: remote.RepositoryOptions{Client: &http.Client{Transport: transport}, Reference: repository.Reference}}
+		probe := &remote.Registry{Client: &http.Client{Transport: transport}, Reference: repository.Reference}
 		repository.PlainHTTP = errors.Is(probe.Ping(ctx), http.ErrSchemeMismatch)
 	}
 	return &Repository{repository, progress}, nil

@@ -30,7 +30,7 @@ func Link(wasm []byte, glue Glue) (linked []byte, err error) {
 	defined := func(f Function) int {
 		return slices.IndexFunc(glue.Functions, func(d Definition) bool { return d.Function == f })
 	}
-	m := &module{linkage: linkage{glue: &glue, keeps: func(f Function) bool { return defined(f) < 0 }}}
+	m := &module{glue: &glue, keeps: func(f Function) bool { return defined(f) < 0 }}
 	m.read(wasm)
 
 	var definitions []Definition

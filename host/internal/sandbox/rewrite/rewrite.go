@@ -135,7 +135,7 @@ type Function struct{ From, Name, Signature string }
 // or instruction that it does not know, but does not check types: validate wasm first.
 func Module(wasm []byte, offers func(Function) bool) (rewritten Result, err error) {
 	defer explain(&err)
-	m := &module{linkage: linkage{keeps: offers}}
+	m := &module{keeps: offers}
 	m.read(wasm)
 	if m.growsTables {
 		m.overhead += m.tableRoom
@@ -163,7 +163,7 @@ func Module(wasm []byte, offers func(Function) bool) (rewritten Result, err erro
 // It reads no code, so its cost is small whatever the module is like.
 func Outline(wasm []byte, offers func(Function) bool) (exports, absent []Function, err error) {
 	defer explain(&err)
-	m := &module{linkage: linkage{keeps: offers}, outlining: true}
+	m := &module{keeps: offers, outlining: true}
 	m.read(wasm)
 	for _, e := range m.exports {
 		exports = append(exports, e.Function)
