@@ -108,7 +108,6 @@ func (s *schemas) structure(t reflect.Type) (object, error) {
 
 func (s *schemas) fields(t reflect.Type, properties *object, required *[]string) error {
 	for field := range t.Fields() {
-		field := field
 		tag := field.Tag.Get("json")
 		name, rest, _ := strings.Cut(tag, ",")
 		options := strings.Split(rest, ",")

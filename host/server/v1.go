@@ -171,5 +171,5 @@ func send(w http.ResponseWriter, answer reply) {
 		panic(err)
 	}
 	w.WriteHeader(status)
-	_, _ = w.Write(append(encoded, '\n')) //nolint:gosec // It is JSON, and says so.
+	_, _ = w.Write(append(encoded, '\n'))
 }
